@@ -1,0 +1,1 @@
+"""Checkpoints into engines, and checkpoints run through torch."""

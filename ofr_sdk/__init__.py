@@ -1,0 +1,31 @@
+"""Old-film restoration: dust, scratches, flicker and grain."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ofr_sdk.errors import BackendError, EngineError, FrameError, MediaError, OfrError
+
+if TYPE_CHECKING:
+    from ofr_sdk.engine import Engine
+    from ofr_sdk.restorer import Restorer
+    from ofr_sdk.results import Restored
+
+__all__ = [
+    "BackendError",
+    "Engine",
+    "EngineError",
+    "FrameError",
+    "MediaError",
+    "OfrError",
+    "Restored",
+    "Restorer",
+]
+
+# Imported on first use, so that `ofr --help` does not wait for NumPy and OpenCV.
+_MODULES = {"Engine": "engine", "Restored": "results", "Restorer": "restorer"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

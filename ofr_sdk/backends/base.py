@@ -1,0 +1,55 @@
+"""The one interface behind which every back end runs an engine's stages."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from ofr_sdk.engine import Engine
+from ofr_sdk.recurrence import Tensor, Tensors
+
+
+class Runner(ABC):
+    """An engine, loaded on a device.
+
+    Tensors are opaque and stay on the device between stages. A tensor that a runner returns is
+    never overwritten while the caller holds it.
+    """
+
+    name: str
+    concurrent = False
+    """Whether several threads may call it at once."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.size = (0, 0)
+
+    def prepare(self, height: int, width: int) -> None:
+        """Get ready for frames of this padded size. Called before each stream."""
+        self.size = (height, width)
+
+    @abstractmethod
+    def upload(self, array: np.ndarray) -> Tensor: ...
+
+    @abstractmethod
+    def download(self, tensor: Tensor) -> np.ndarray:
+        """A host array that the caller may keep."""
+
+    @abstractmethod
+    def run(self, stage: str, tensors: Mapping[str, Tensor]) -> Tensors:
+        """Run a stage on those of `tensors` that it names."""
+
+    def inputs(self, stage: str) -> Collection[str]:
+        spec = self.engine.manifest.stages.get(stage)
+        return spec.inputs if spec else ()
+
+    def start(self, direction: str, frame: Tensor) -> Tensors:
+        specs = self.engine.manifest.stages[direction].outputs
+        zeros = {name: np.zeros(s.shape_at(*self.size), s.dtype) for name, s in specs.items()}
+        zeros["keep"] = np.zeros((1, 1, 1, 1), np.float32)
+        return {name: self.upload(array) for name, array in zeros.items()}
+
+    def keep(self, frame: Tensor) -> Tensor:
+        return self.upload(np.ones((1, 1, 1, 1), np.float32))

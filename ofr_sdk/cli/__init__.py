@@ -1,0 +1,60 @@
+"""The `ofr` command. Each module here has `configure(parser)` and `run(args)`.
+
+They import nothing heavy at the top, so that `--help` answers at once.
+"""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from ofr_sdk.errors import OfrError
+
+COMMANDS: tuple[str, ...] = ()
+EXTRA_OF = {
+    "onnx": "export",
+    "onnxscript": "export",
+    "ray": "ray",
+    "safetensors": "export",
+    "tensorboard": "train",
+    "timm": "train",
+    "torch": "export",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="ofr", description="Clean scanned film of dust, scratches, flicker and grain."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = import_module(f"{__name__}.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.configure(command)
+        command.set_defaults(run=module.run)
+    args = parser.parse_args(argv)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("ofr_sdk").setLevel(logging.INFO)
+    try:
+        return args.run(args) or 0
+    except (OfrError, OSError) as error:
+        print(f"ofr: {error}", file=sys.stderr)
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRA_OF:
+            raise
+        extra = "train" if args.command == "train" else EXTRA_OF[error.name]
+        print(
+            f"ofr: {args.command} needs {error.name}; in the source folder, "
+            f"run: pip install '.[{extra}]'",
+            file=sys.stderr,
+        )
+    except KeyboardInterrupt:
+        return 130
+    return 1
+
+
+def export_main() -> int:
+    return main(["export", *sys.argv[1:]])

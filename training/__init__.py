@@ -1,0 +1,1 @@
+"""Networks, checkpoints, film damage, losses, the trainer and evaluation."""

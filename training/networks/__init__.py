@@ -1,0 +1,1 @@
+"""The networks, each a set of stages for the one recurrence."""
