@@ -1,4 +1,4 @@
-"""The `ofr` command. Each module here has `configure(parser)` and `run(args)`.
+"""The `ofr` command. Each public module here has `configure(parser)` and `run(args)`.
 
 They import nothing heavy at the top, so that `--help` answers at once.
 """
@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import argparse
 import logging
+import pkgutil
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from ofr_sdk.errors import OfrError
 
-COMMANDS: tuple[str, ...] = ()
 EXTRA_OF = {
     "onnx": "export",
     "onnxscript": "export",
@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="ofr", description="Clean scanned film of dust, scratches, flicker and grain."
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name in COMMANDS:
+    for name in (m.name for m in pkgutil.iter_modules(__path__) if not m.name.startswith("_")):
         module = import_module(f"{__name__}.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.configure(command)
