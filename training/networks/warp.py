@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ofr_sdk.training.networks import operators
+
 
 def flow_warp(
     image: Tensor, flow: Tensor, mode: str = "bilinear", padding: str = "zeros"
@@ -15,8 +17,10 @@ def flow_warp(
     `mode` is "bilinear", "nearest" or "bicubic", and `padding` is "zeros" or "border".
     Coordinates are float32 whatever the image is: float16 resolves half a pixel beyond 512.
     """
-    height, width = image.shape[-2:]
     flow = flow.float()
+    if replacement := operators.active().warp:
+        return replacement(image, flow, mode, padding)
+    height, width = image.shape[-2:]
     columns = torch.arange(width, dtype=torch.float32, device=image.device)
     rows = torch.arange(height, dtype=torch.float32, device=image.device)[:, None]
     x = (columns + flow[:, 0]) * (2 / (width - 1)) - 1
