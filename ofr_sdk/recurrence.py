@@ -67,7 +67,7 @@ def encode(stages: Stages, tensors: Tensors) -> Tensors:
     aligned = {
         f"aligned_{side}": _warp(stages, tensors[side], tensors[f"flow_{side}"])
         for side in SOURCE_OF.values()
-        if f"aligned_{side}" in wanted
+        if f"aligned_{side}" in wanted - tensors.keys()
     }
     return tensors | aligned | stages.run("encode", tensors | aligned)
 
@@ -80,7 +80,7 @@ def sweep(
     for tensors in encoded:
         frame, flow = tensors["frame"], tensors[f"flow_{side}"]
         last = state | {"keep": stages.keep(frame)} if state else stages.start(direction, frame)
-        offered = tensors | {"neighbour": tensors[side], "flow": flow, "keep": last["keep"]}
+        offered = tensors | {"neighbour": tensors.get(side), "flow": flow, "keep": last["keep"]}
         for name, value in last.items():
             offered[f"last_{name}"] = value
             if f"aligned_{name}" in stages.inputs(direction):

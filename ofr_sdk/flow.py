@@ -1,0 +1,146 @@
+"""Optical flow on the host: OpenCV's DIS, kept straight through blotches and refined to sub-pixel.
+
+A flow is float32 (2, H/4, W/4): x then y, in frame pixels. Frame sides are multiples of 8.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+CELL = 4
+_DIS_MIN_SIDE = 32  # DIS crashes on smaller pictures
+
+
+@dataclass(frozen=True)
+class Preset:
+    search: int
+    """The factor by which frames are reduced for DIS."""
+    refine: int
+    """The same for the sub-pixel step."""
+
+
+PRESETS = {"dis": Preset(search=2, refine=1), "dis-fast": Preset(search=4, refine=2)}
+
+
+def reduce(plane: np.ndarray, factor: int) -> np.ndarray:
+    """The means of blocks whose side is a power of two."""
+    while factor > 1:  # halving has a fast path
+        plane = cv2.resize(plane, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        factor //= 2
+    return plane
+
+
+def warp(plane: np.ndarray, flow: np.ndarray, interpolation: int = cv2.INTER_CUBIC) -> np.ndarray:
+    """plane(p + flow(p)), with the border repeated. The flow is in the plane's own pixels."""
+    size = plane.shape[1], plane.shape[0]
+    x, y = (cv2.resize(component, size) for component in flow)
+    return cv2.remap(
+        plane, x, y, interpolation | cv2.WARP_RELATIVE_MAP, borderMode=cv2.BORDER_REPLICATE
+    )
+
+
+def flows(a: np.ndarray, b: np.ndarray, preset: Preset) -> tuple[np.ndarray, np.ndarray]:
+    """The flows from a to b and from b to a, for two luma planes in 0..1."""
+    a, b = reduce(a, preset.refine), reduce(b, preset.refine)
+    factor = preset.search // preset.refine
+    coarse = _search(reduce(a, factor), reduce(b, factor)) * preset.search
+    flow = np.stack([cv2.medianBlur(reduce(c, CELL // preset.search), 5) for c in coarse])
+    flow += _subpixel(a, warp(b, flow / preset.refine), CELL // preset.refine) * preset.refine
+    return flow, _invert(flow)
+
+
+def without_blotches(
+    plane: np.ndarray, previous: np.ndarray, own: np.ndarray, following: np.ndarray
+) -> np.ndarray:
+    """A guide for `flows`: the plane with large one-frame blotches covered from its neighbours.
+
+    A blotch would bend the flow and smear its own repair. The other three arguments are the
+    frames reduced to cells. The neighbours are matched with each other, past the blotch.
+    """
+    across = cv2.resize(
+        _search(reduce(previous, 2), reduce(following, 2)).transpose(1, 2, 0), own.shape[::-1]
+    ).transpose(2, 0, 1)
+    before, after = warp(previous, -across), warp(following, across)
+    cover = (before + after) / 2
+    cover += _median(own - cover)
+    excess = cv2.absdiff(own, cover)
+    found = (excess > 0.06 + 1.5 * cv2.absdiff(before, after)).view(np.uint8)
+    found = cv2.morphologyEx(found, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    if not found.any():
+        return plane
+    # What moves fast looks the same so far, but is found again in a neighbour.
+    unmatched = np.minimum(
+        *(cv2.absdiff(own, warp(other, _search(own, other))) for other in (previous, following))
+    )
+    count, labels = cv2.connectedComponents(found)
+    totals = [np.bincount(labels.ravel(), m.ravel(), count) for m in (unmatched, excess)]
+    blotch = totals[0] > 0.55 * totals[1]
+    blotch[0] = False
+    if not blotch.any():
+        return plane
+    size = plane.shape[::-1]
+    weight = cv2.dilate(blotch[labels].astype(np.float32), np.ones((5, 5), np.uint8))
+    return plane + cv2.resize(weight, size) * (cv2.resize(cover, size) - plane)
+
+
+def _median(plane: np.ndarray) -> float:
+    return float(np.median(plane[::4, ::4]))
+
+
+def _search(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """DIS from a to b, at their own size and in their own pixels."""
+    height, width = a.shape
+    # Equal means hide flicker, and one gain gives dark and flat (log) scans the 8 bits in full.
+    (mean_a, spread_a), (mean_b, spread_b) = (
+        [float(v[0, 0]) for v in cv2.meanStdDev(plane)] for plane in (a, b)
+    )
+    gain = float(np.clip(45 / (max(spread_a, spread_b) + 1e-6), 220, 1000))
+    margins = 0, max(0, _DIS_MIN_SIDE - height), 0, max(0, _DIS_MIN_SIDE - width)
+    centre = float(np.clip(mean_a * 255, 90, 165))
+    first, second = (
+        cv2.copyMakeBorder(
+            cv2.addWeighted(plane, gain, plane, 0, centre - gain * mean, dtype=cv2.CV_8U),
+            *margins,
+            cv2.BORDER_REPLICATE,
+        )
+        for plane, mean in ((a, mean_a), (b, mean_b))
+    )
+    dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+    dis.setFinestScale(0)
+    dis.setGradientDescentIterations(8)
+    dis.setVariationalRefinementIterations(4)
+    dis.setVariationalRefinementAlpha(40)
+    found = dis.calc(first, second, None)  # type: ignore[call-overload]
+    return np.stack(cv2.split(found[:height, :width]))
+
+
+def _subpixel(a: np.ndarray, b: np.ndarray, cell: int) -> np.ndarray:
+    """One robust Lucas-Kanade step between nearly aligned planes, for each cell."""
+    total, error = a + b, a - b
+    if cell == CELL:  # at full size, grain would swamp the gradients
+        total, error = (cv2.GaussianBlur(plane, (3, 3), 0.7) for plane in (total, error))
+    error -= cv2.blur(error, (15, 15))
+    gx, gy = (cv2.Sobel(total, -1, dx, 1 - dx, ksize=1, scale=0.25) for dx in (1, 0))
+    xx, yy = gx * gx, gy * gy
+    allowed = cv2.addWeighted(xx, 0.3, yy, 0.3, 0.05**2)
+    weight = allowed / (allowed + error * error)  # dirt has no vote
+    weight *= weight
+    error *= weight
+    xx, xy, yy, xe, ye = (
+        cv2.GaussianBlur(reduce(product, cell), (11, 11), 2)
+        for product in (weight * xx, weight * gx * gy, weight * yy, gx * error, gy * error)
+    )
+    xx += 4e-5
+    yy += 4e-5
+    step = np.stack([yy * xe - xy * ye, xx * ye - xy * xe]) / (xx * yy - xy * xy)
+    return np.clip(step, -1, 1)
+
+
+def _invert(flow: np.ndarray) -> np.ndarray:
+    inverse = opposite = -flow
+    for _ in range(2):
+        inverse = np.stack([warp(c, inverse / CELL, cv2.INTER_LINEAR) for c in opposite])
+    return inverse

@@ -1,0 +1,1 @@
+"""Simulated film damage, with true masks."""

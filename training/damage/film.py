@@ -1,0 +1,140 @@
+"""The film-damage simulator: a clean clip in, a damaged one and its true masks out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ofr_sdk.training.damage.dirt import blotch, dust
+from ofr_sdk.training.damage.fields import Rng, drifting, log_uniform, smooth_noise
+from ofr_sdk.training.damage.scratches import scratch, streaks
+
+_VISIBLE = 0.015  # a change of brightness that counts as damage in the masks
+
+
+@dataclass(frozen=True)
+class FilmDamage:
+    """The chance that a clip has each fault. Its severity is drawn for each clip."""
+
+    dust: float = 0.85
+    blotches: float = 0.65
+    scratches: float = 0.7
+    streaks: float = 0.15
+    flicker: float = 0.9
+    grain: float = 0.9
+    weave: float = 0.25
+    soft_focus: float = 0.12
+    compression: float = 0.2
+    flicker_size: float = 1.0
+    """A factor on the flicker. A network that runs after the deflicker sees only a trace."""
+
+
+@dataclass(frozen=True)
+class Damaged:
+    frames: np.ndarray
+    """float32 (T, H, W) in about 0..1."""
+    target: np.ndarray
+    """The clean clip with the same weave and focus, which a restorer leaves alone."""
+    masks: np.ndarray
+    """bool (T, 2, H, W): dirt, then scratches."""
+
+
+def simulate(
+    clean: np.ndarray, rng: Rng, chances: FilmDamage, shapes: Sequence[np.ndarray] = ()
+) -> Damaged:
+    """Damage a float32 (T, H, W) luma clip. `shapes` are real masks from `dirt.load_shapes`."""
+    count, height, width = clean.shape
+    target = clean
+    if rng.random() < chances.weave:
+        target = _weave(rng, target)
+    if rng.random() < chances.soft_focus:
+        softness = rng.uniform(0.5, 1.4)
+        target = np.stack([cv2.GaussianBlur(frame, (0, 0), softness) for frame in target])
+    frames = target.copy()
+    masks = np.zeros((count, 2, height, width), bool)
+    light_share = rng.choice([0.1, 0.5, 0.5, 0.9])
+
+    def cover(picture: np.ndarray, mask: np.ndarray, opacity: np.ndarray) -> None:
+        depth = rng.uniform(-0.03, 0.2)
+        change = opacity * ((1 - depth if rng.random() < light_share else depth) - picture)
+        picture += change
+        mask |= (np.abs(change) > _VISIBLE) | (opacity > 0.3)
+
+    # Dirt may be printed in, under the grain, or lie on top of it.
+    grain = _grain(rng, target) if rng.random() < chances.grain else np.float32(0)
+    grain_first = rng.random() < 0.4
+    if grain_first:
+        frames += grain
+    specks = log_uniform(rng, 2e-5, 4e-4) * height * width * (rng.random() < chances.dust)
+    blotches = log_uniform(rng, 0.1, 0.8) * (rng.random() < chances.blotches)
+    for frame, mask in zip(frames, masks[:, 0], strict=True):
+        for _ in range(2 if specks else 0):
+            cover(frame, mask, dust(rng, frame.shape, specks * rng.uniform(0.3, 1.7), shapes))
+        for _ in range(rng.poisson(blotches)):
+            cover(frame, mask, blotch(rng, frame.shape))
+    if rng.random() < chances.scratches:
+        for _ in range(1 + rng.poisson(width * log_uniform(rng, 0.003, 0.03))):
+            columns, opacity = scratch(rng, clean.shape)
+            cover(frames[..., columns], masks[:, 1, :, columns], opacity)
+    if rng.random() < chances.streaks:
+        lines = streaks(rng, clean.shape)
+        frames += lines
+        masks[:, 1] |= np.abs(lines) > _VISIBLE
+    if rng.random() < chances.flicker:
+        _flicker(rng, frames, chances.flicker_size)
+    if not grain_first:
+        frames += grain
+    if rng.random() < chances.compression:
+        frames = _compress(frames, int(rng.integers(55, 96)))
+    masks[:, 1] &= ~masks[:, 0]
+    return Damaged(np.clip(frames, -0.05, 1.08), target, masks)
+
+
+def _weave(rng: Rng, clip: np.ndarray) -> np.ndarray:
+    shifts = drifting(rng.normal(0, log_uniform(rng, 0.2, 2), (len(clip), 2)), rng.uniform(0, 0.8))
+    return np.stack(
+        [
+            cv2.warpAffine(
+                frame,
+                np.array([[1, 0, x], [0, 1, y]]),
+                frame.shape[::-1],
+                flags=cv2.INTER_CUBIC,
+                borderMode=cv2.BORDER_REFLECT,
+            )
+            for frame, (x, y) in zip(clip, shifts, strict=True)
+        ]
+    )
+
+
+def _grain(rng: Rng, clip: np.ndarray) -> np.ndarray:
+    noise = rng.standard_normal(clip.shape, np.float32)
+    size = rng.uniform(0.2, 0.9) if rng.random() < 0.85 else rng.uniform(0.9, 1.6)
+    noise = cv2.GaussianBlur(noise.reshape(-1, clip.shape[2]), (0, 0), size).reshape(clip.shape)
+    level = rng.uniform(0.004, 0.045) if rng.random() < 0.8 else log_uniform(rng, 0.003, 0.06)
+    tone = np.clip(clip, 0, 1)
+    # Strongest in the mid-tones, or towards one end, as stocks and printing differ.
+    response = 1 - rng.uniform(0, 2.6) * (tone - rng.uniform(0.35, 0.65)) ** 2
+    return noise * np.maximum(response, 0.2) * float(level / noise[0].std())
+
+
+def _flicker(rng: Rng, frames: np.ndarray, size: float) -> None:
+    amount, unevenness = size * log_uniform(rng, 0.015, 0.09), rng.uniform(0, 0.6)
+    levels = drifting(rng.normal(0, amount, (len(frames), 2)), rng.uniform(0, 0.5))
+    reach = max(frames.shape[1:]) * rng.uniform(0.4, 1.5)
+    for frame, (gain, offset) in zip(frames, levels, strict=True):
+        frame *= (
+            1 + float(gain) + amount * unevenness * smooth_noise(rng, frame.shape, reach, reach)
+        )
+        frame += float(offset) / 5
+
+
+def _compress(frames: np.ndarray, quality: int) -> np.ndarray:
+    def round_trip(frame: np.ndarray) -> np.ndarray:
+        _, data = cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, quality])
+        return np.asarray(cv2.imdecode(data, cv2.IMREAD_GRAYSCALE))
+
+    coded = np.clip(frames * 219 + 16.5, 0, 255).astype(np.uint8)
+    return (np.stack([round_trip(frame) for frame in coded]).astype(np.float32) - 16) / 219

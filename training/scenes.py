@@ -1,0 +1,107 @@
+"""Clean training clips: cut from footage, or animated from photographs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from ofr_sdk.training.damage.fields import Rng, drifting, log_uniform, smooth_noise
+
+Shape = tuple[int, int, int]
+
+
+def draw_scene(
+    rng: Rng, clips: Sequence[np.ndarray], stills: Sequence[np.ndarray], shape: Shape
+) -> np.ndarray:
+    """A float32 (T, H, W) clip in 0..1, from uint8 (T, H, W) clips and (H, W) stills."""
+    if clips and (not stills or rng.random() < 0.62):
+        scene = _cut(rng, clips[rng.integers(len(clips))], shape)
+    else:
+        scene = _animate(rng, stills[rng.integers(len(stills))], shape)
+        if rng.random() < 0.5:
+            _add_foreground(rng, scene, stills[rng.integers(len(stills))])
+    if rng.random() < 0.1:
+        _add_small_movers(rng, scene)
+    scene = np.clip(scene, 0, 1) ** log_uniform(rng, 0.7, 1.4)
+    return np.clip((scene - 0.5) * rng.uniform(0.7, 1.25) + rng.uniform(0.42, 0.58), 0, 1)
+
+
+def _cut(rng: Rng, clip: np.ndarray, shape: Shape) -> np.ndarray:
+    count, height, width = shape
+    stride = int(min(rng.choice([1, 1, 1, 2, 2, 3]), max(1, (len(clip) - 1) // count)))
+    times = rng.integers(max(1, len(clip) - stride * (count - 1))) + stride * np.arange(count)
+    period = max(1, 2 * len(clip) - 2)  # a short clip plays to and fro
+    times = np.minimum(times % period, -times % period)
+    zoom = min(rng.choice([1, rng.uniform(1, 1.8)]), clip.shape[1] / height, clip.shape[2] / width)
+    rows, columns = int(height * zoom), int(width * zoom)
+    top, left = rng.integers(clip.shape[1] - rows + 1), rng.integers(clip.shape[2] - columns + 1)
+    window = clip[times, top : top + rows, left : left + columns].astype(np.float32) / 255
+    if rng.random() < 0.5:
+        window = window[..., ::-1]
+    return np.stack([cv2.resize(f, (width, height), interpolation=cv2.INTER_AREA) for f in window])
+
+
+def _views(rng: Rng, picture: np.ndarray, shape: Shape) -> np.ndarray:
+    """A picture filmed by a camera that stands, drifts or pans."""
+    count, height, width = shape
+    speed = 0.0 if rng.random() < 0.2 else log_uniform(rng, 0.1, 12)
+    velocity = drifting(rng.normal(0, speed, (count, 4)), rng.uniform(0.7, 1)) * [1, 0.5, 1, 1]
+    path = velocity.cumsum(0) - velocity.sum(0) / 2
+    middle = np.array([width, height]) / 2
+    centre = picture.shape[::-1] * rng.uniform(0.3, 0.7, 2)
+    zoom = rng.uniform(0.9, 1.25)
+    frames = []
+    for x, y, turn, closer in path:
+        view = cv2.getRotationMatrix2D(tuple(middle), 0.04 * turn, zoom * np.exp(0.001 * closer))
+        view[:, 2] += centre - middle + (x, y)
+        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+        frames.append(
+            cv2.warpAffine(
+                picture, view, (width, height), flags=flags, borderMode=cv2.BORDER_REFLECT
+            )
+        )
+    return np.stack(frames)
+
+
+def _animate(rng: Rng, still: np.ndarray, shape: Shape) -> np.ndarray:
+    still = still.copy()
+    height, width = still.shape
+    if rng.random() < 0.3:  # poles, wires and lettering, which resemble damage and must stay
+        for _ in range(rng.integers(2, 9)):
+            start = rng.random(2) * (width, height)
+            angle = rng.normal(np.pi / 2, rng.choice([0.01, 0.1, 2]))
+            reach = rng.uniform(30, 250) * np.array([np.cos(angle), np.sin(angle)])
+            ends = [tuple(map(int, start + side * reach)) for side in (-1, 1)]
+            tone, thickness = int(rng.integers(256)), int(rng.integers(1, 3))
+            if rng.random() < 0.8:
+                style = cv2.LINE_AA if rng.random() < 0.7 else cv2.LINE_8
+                cv2.line(still, ends[0], ends[1], tone, thickness, style)
+            else:
+                text = "".join(map(chr, rng.integers(33, 123, 20)))
+                cv2.putText(still, text, ends[0], 0, rng.uniform(0.4, 1.2), tone, 1, cv2.LINE_AA)
+    return _views(rng, still.astype(np.float32) / 255, shape)
+
+
+def _add_foreground(rng: Rng, scene: np.ndarray, still: np.ndarray) -> None:
+    """Shapes that move on their own, and so cover and uncover the background."""
+    height, width = still.shape
+    sizes = log_uniform(rng, 15, 150), log_uniform(rng, 10, 100)
+    outline = smooth_noise(rng, (height, width), *sizes) - rng.uniform(0.3, 1)
+    layer = np.dstack([still.astype(np.float32) / 255, np.clip(outline * min(sizes) / 2, 0, 1)])
+    seed = rng.integers(2**32)
+    picture, opacity = (
+        _views(np.random.default_rng(seed), plane, scene.shape) for plane in cv2.split(layer)
+    )
+    scene += np.clip(opacity, 0, 1) * (picture - scene)
+
+
+def _add_small_movers(rng: Rng, scene: np.ndarray) -> None:
+    """Balls and birds: too small and quick for the flow, but unlike dust, in every frame."""
+    for _ in range(rng.integers(1, 5)):
+        middle, velocity = rng.random(2) * scene.shape[:0:-1], rng.normal(0, 6, 2)
+        radius, tone = int(rng.integers(2, 8)), rng.choice([0.0, 1.0, rng.random()])
+        for time, frame in enumerate(scene, -len(scene) // 2):
+            x, y = middle + time * velocity
+            cv2.circle(frame, (int(x), int(y)), radius, float(tone), -1)
