@@ -1,0 +1,1 @@
+"""From folders of footage to batches."""
