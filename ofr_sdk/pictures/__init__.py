@@ -1,0 +1,31 @@
+"""Callers' frames, seen as the float planes that the scheduler works on."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from ofr_sdk.errors import FrameError
+from ofr_sdk.pictures.arrays import ArrayPicture
+from ofr_sdk.pictures.samples import SamplePicture
+
+
+def picture_of(frame: Any) -> SamplePicture:
+    """A private copy of a NumPy frame or an `av.VideoFrame`. Anything else is a FrameError."""
+    if isinstance(frame, np.ndarray):
+        return ArrayPicture(frame)
+    if hasattr(frame, "__cuda_array_interface__"):
+        from ofr_sdk.backends.requirements import require_gpu
+
+        require_gpu("a frame on the GPU")
+        from ofr_sdk.backends.cuda_frames import CudaPicture
+
+        return CudaPicture(frame)
+    # Whoever holds one of PyAV's frames has imported it already.
+    if "av" in sys.modules and isinstance(frame, sys.modules["av"].VideoFrame):
+        from ofr_sdk.pictures.video import VideoPicture
+
+        return VideoPicture(frame)
+    raise FrameError(f"expected a NumPy array or an av.VideoFrame, found {type(frame).__name__}")
