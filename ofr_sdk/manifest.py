@@ -58,13 +58,20 @@ class Traits:
     max_state_age: int | None = None
     """Frames after which the forward state is rebuilt from the last `warm_up` frames."""
     warm_up: int = 0
+    flow_iterations: int = 0
+    """How often the engine's own motion graphs refine a flow."""
+    tile: int = 0
+    """The longest side that the stages see; larger frames run as overlapping tiles. 0: no limit."""
+    window: tuple[int, int] | None = None
+    """The length and stride of the authors' test windows; None if the model is not theirs."""
+    padding: str = "reflect"
+    """How the authors pad: "reflect" on the right and below, or "centre" on mid-grey."""
 
     def padded(self, height: int, width: int) -> tuple[int, int]:
-        """The size at which the stages run on frames of this size."""
+        """The size to which frames of this size are padded."""
         step = self.multiple
-        return -(-max(height, self.min_size) // step) * step, -(
-            -max(width, self.min_size) // step
-        ) * step
+        rows, columns = (math.ceil(max(side, self.min_size) / step) for side in (height, width))
+        return rows * step, columns * step
 
 
 @dataclass(frozen=True)
@@ -86,7 +93,9 @@ class Manifest:
         def tensors(specs: dict[str, Any]) -> dict[str, TensorSpec]:
             return {name: TensorSpec(tuple(s["shape"]), s["dtype"]) for name, s in specs.items()}
 
-        traits = data["traits"] | {"value_range": tuple(data["traits"]["value_range"])}
+        traits: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in data["traits"].items()
+        }
         stages = {
             name: StageSpec(tensors(stage["inputs"]), tensors(stage["outputs"]))
             for name, stage in data["stages"].items()

@@ -1,4 +1,4 @@
-"""Our own checkpoints: safetensors files that record how to build their network."""
+"""Saving our own checkpoints, which record how to build their network, and loading anyone's."""
 
 from __future__ import annotations
 
@@ -8,35 +8,85 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
-from ofr_sdk.errors import CheckpointError
+from ofr_sdk.errors import CheckpointError, SettingError
 from ofr_sdk.files import replacing
+from ofr_sdk.training import authors
+from ofr_sdk.training.containers import is_safetensors, read_tensors
+from ofr_sdk.training.networks.anchor import Anchor, AnchorConfig
 from ofr_sdk.training.networks.base import Network
 from ofr_sdk.training.networks.compact import Compact, CompactConfig
+from ofr_sdk.training.networks.paper import Paper, PaperConfig
 
 FORMAT_VERSION = 1
+SIZES: dict[str, tuple[Any, Any]] = {
+    "compact": (Compact, CompactConfig),
+    "paper": (Paper, PaperConfig),
+}
 
 
 def save(network: Network, path: Path, provenance: dict[str, Any]) -> None:
+    """Write the network, with its corrector if it has one, whole or not at all."""
     header = {
         "format_version": FORMAT_VERSION,
         "size": network.size,
         "config": asdict(network.config),
         "provenance": provenance,
     }
+    if isinstance(network.corrector, Anchor):
+        header["corrector"] = asdict(network.corrector.config)
     tensors = {name: t.detach().contiguous() for name, t in network.state_dict().items()}
     with replacing(path) as partial:
         save_file(tensors, partial, {"ofr": json.dumps(header)})
 
 
-def load(path: Path) -> Network:
+def load(
+    path: str | Path, flow_checkpoint: str | Path | None = None, fusion: str | None = None
+) -> Network:
+    """The network in one of our checkpoints or the authors', in inference mode.
+
+    Files from the MgfrOFR repository need `flow_checkpoint`, and `fusion` if they have MGFE.
+    Raises CheckpointError if the file is missing or damaged, or if a key does not fit.
+    """
+    path = Path(path)
+    header = _header(path)
+    if header is None:
+        flow = Path(flow_checkpoint) if flow_checkpoint else None
+        return authors.from_tensors(read_tensors(path), path, flow, fusion)
+    if flow_checkpoint:
+        raise SettingError(f"{path} records its own motion; leave out --flow-checkpoint")
+    try:
+        build, config = SIZES[header["size"]]
+        network: Network = build(config(**header["config"]))
+        if "corrector" in header:
+            network.corrector = Anchor(AnchorConfig(**header["corrector"]))
+    except (KeyError, TypeError, ValueError) as error:
+        raise CheckpointError(f"{path}: its settings are damaged ({error})") from error
+    authors.fill(network.state_dict(), load_file(path), path, f"{network.size} {network.model}")
+    return network.eval()
+
+
+def provenance(path: str | Path) -> dict[str, Any]:
+    """What `save` was told about the weights; nothing for the authors' files."""
+    return dict((_header(Path(path)) or {}).get("provenance", {}))
+
+
+def _header(path: Path) -> dict[str, Any] | None:
+    if not is_safetensors(path):
+        return None
     try:
         with safe_open(path, "pt") as file:
-            header = json.loads(file.metadata()["ofr"])
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (OSError, SafetensorError, KeyError, TypeError) as error:
-        raise CheckpointError(f"{path}: not a checkpoint of ours ({error})") from error
-    network = Compact(CompactConfig(**header["config"]))
-    network.load_state_dict(tensors)
-    return network.eval()
+            text = (file.metadata() or {}).get("ofr")
+        if text is None:
+            return None
+        header: dict[str, Any] = json.loads(text)
+        newer = header["format_version"] > FORMAT_VERSION
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise CheckpointError(f"{path}: damaged, or not a checkpoint ({error})") from error
+    if newer:
+        raise CheckpointError(
+            f"{path}: checkpoint format {header['format_version']} is newer than this release "
+            f"reads ({FORMAT_VERSION}); upgrade ofr-sdk"
+        )
+    return header

@@ -1,5 +1,6 @@
-"""Moving between the layouts of convolutions and of linear layers."""
+"""The layouts of convolutions and of linear layers, and the positions in a map."""
 
+import torch
 from torch import Tensor
 
 
@@ -11,3 +12,11 @@ def to_tokens(features: Tensor) -> Tensor:
 def to_map(tokens: Tensor) -> Tensor:
     """(N, H, W, C) as (N, C, H, W)."""
     return tokens.permute(0, 3, 1, 2)
+
+
+def pixel_grid(like: Tensor) -> Tensor:
+    """Each pixel's (x, y), as float32 (2, H, W)."""
+    height, width = like.shape[-2:]
+    rows = torch.arange(height, dtype=torch.float32, device=like.device)
+    columns = torch.arange(width, dtype=torch.float32, device=like.device)
+    return torch.stack([columns.expand(height, width), rows[:, None].expand(height, width)])

@@ -66,7 +66,7 @@ class MGFE(nn.Module):
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """The recalibrated (N, C, H, W) map, and the (N, branches, C) descriptors for RATR."""
-        pixels = features.flatten(2).mT
+        pixels = features.flatten(2).transpose(1, 2)
         described = []
         for branch, blocks in enumerate(self.branch_blocks):
             count = -(-self.token_count // 2**branch)
@@ -83,6 +83,7 @@ class MGFE(nn.Module):
 
     def _fused(self, count: int, group: int) -> Tensor:
         """Each `group` consecutive tokens as one; the last token fills up a short group."""
-        members = [min(index, self.token_count - 1) for index in range(count * group)]
-        grouped = self.restoration_tokens[0, members].view(1, count, group, -1)
+        tokens = self.restoration_tokens
+        filled = torch.cat([tokens] + [tokens[:, -1:]] * (count * group - self.token_count), 1)
+        grouped = filled.view(1, count, group, -1)
         return grouped.amax(2) if self.fusion == "max" else grouped.mean(2)
