@@ -46,7 +46,7 @@ def flows(a: np.ndarray, b: np.ndarray, preset: Preset) -> tuple[np.ndarray, np.
     """The flows from a to b and from b to a, for two luma planes in 0..1."""
     a, b = reduce(a, preset.refine), reduce(b, preset.refine)
     factor = preset.search // preset.refine
-    coarse = _search(reduce(a, factor), reduce(b, factor)) * preset.search
+    coarse = search(reduce(a, factor), reduce(b, factor)) * preset.search
     flow = np.stack([cv2.medianBlur(reduce(c, CELL // preset.search), 5) for c in coarse])
     flow += _subpixel(a, warp(b, flow / preset.refine), CELL // preset.refine) * preset.refine
     return flow, _invert(flow)
@@ -61,7 +61,7 @@ def without_blotches(
     frames reduced to cells. The neighbours are matched with each other, past the blotch.
     """
     across = cv2.resize(
-        _search(reduce(previous, 2), reduce(following, 2)).transpose(1, 2, 0), own.shape[::-1]
+        search(reduce(previous, 2), reduce(following, 2)).transpose(1, 2, 0), own.shape[::-1]
     ).transpose(2, 0, 1)
     before, after = warp(previous, -across), warp(following, across)
     cover = (before + after) / 2
@@ -73,7 +73,7 @@ def without_blotches(
         return plane
     # What moves fast looks the same so far, but is found again in a neighbour.
     unmatched = np.minimum(
-        *(cv2.absdiff(own, warp(other, _search(own, other))) for other in (previous, following))
+        *(cv2.absdiff(own, warp(other, search(own, other))) for other in (previous, following))
     )
     count, labels = cv2.connectedComponents(found)
     totals = [np.bincount(labels.ravel(), m.ravel(), count) for m in (unmatched, excess)]
@@ -90,7 +90,7 @@ def _median(plane: np.ndarray) -> float:
     return float(np.median(plane[::4, ::4]))
 
 
-def _search(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def search(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """DIS from a to b, at their own size and in their own pixels."""
     height, width = a.shape
     # Equal means hide flicker, and one gain gives dark and flat (log) scans the 8 bits in full.

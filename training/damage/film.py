@@ -71,8 +71,9 @@ def simulate(
     specks = log_uniform(rng, 2e-5, 4e-4) * height * width * (rng.random() < chances.dust)
     blotches = log_uniform(rng, 0.1, 0.8) * (rng.random() < chances.blotches)
     for frame, mask in zip(frames, masks[:, 0], strict=True):
+        amount = specks * min(rng.lognormal(-0.3, 0.8), 5)  # dust comes in bursts
         for _ in range(2 if specks else 0):
-            cover(frame, mask, dust(rng, frame.shape, specks * rng.uniform(0.3, 1.7), shapes))
+            cover(frame, mask, dust(rng, frame.shape, amount, shapes))
         for _ in range(rng.poisson(blotches)):
             cover(frame, mask, blotch(rng, frame.shape))
     if rng.random() < chances.scratches:

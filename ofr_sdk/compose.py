@@ -1,0 +1,43 @@
+"""Turning the network's picture into a change to the source, under the four strengths."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from ofr_sdk.strengths import Strengths
+
+_GRAIN_SHIFTS = ((17, 29), (-53, 97))
+
+
+def network_change(
+    given: np.ndarray, picture: np.ndarray, masks: np.ndarray | None, strengths: Strengths
+) -> np.ndarray:
+    """How much of `picture - given` to apply. The masks are (2, H, W): dirt, then scratches."""
+    change = picture - given
+    if masks is None or strengths.all_equal:
+        return change if strengths.grain == 1 else change * np.float32(strengths.grain)
+    result = change * weight(masks, strengths)
+    # Grain that is kept elsewhere is put back on the repairs, or they would show as smooth patches.
+    missing = masks[0] * max(strengths.dirt - strengths.grain, 0)
+    missing += masks[1] * max(strengths.scratch - strengths.grain, 0)
+    if missing.any():
+        result += missing * _borrowed_grain(change, masks[0] + masks[1] > 0)
+    return result
+
+
+def weight(masks: np.ndarray, strengths: Strengths) -> np.ndarray:
+    """The share of the change that each pixel takes: exactly `grain` away from damage."""
+    dirt, scratch = strengths.dirt - strengths.grain, strengths.scratch - strengths.grain
+    return cv2.addWeighted(masks[0], dirt, masks[1], scratch, strengths.grain)
+
+
+def _borrowed_grain(change: np.ndarray, damaged: np.ndarray) -> np.ndarray:
+    """The grain that the network found nearby, where there was no damage."""
+    grain, wanted = np.zeros_like(change), np.ones_like(damaged)
+    for shift in _GRAIN_SHIFTS:
+        usable = wanted & ~np.roll(damaged, shift, (0, 1))
+        np.copyto(grain, -np.roll(change, shift, (0, 1)), where=usable)
+        wanted &= ~usable
+    limit = 6 * float(np.median(np.abs(grain[::4, ::4])))
+    return np.clip(grain, -limit, limit, out=grain)

@@ -1,0 +1,136 @@
+"""Deflicker: measure brightness between aligned frames, and remove what is not a smooth trend.
+
+Brightness is described by a few terms, all in levels of luma: the mean, the contrast, and a gain
+that varies across the frame as a quadratic. A linear fade is then linear in every term.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from ofr_sdk.flow import CELL, warp
+
+TERMS = 7
+_GRID = (48, 32)
+_PEDESTAL = 0.05  # uneven flicker shows a little even in black
+_QUIET = 0.0015  # flicker below this is the picture's own
+
+
+@dataclass(frozen=True)
+class Correction:
+    """luma * gain + offset, where both are smooth maps on a coarse grid."""
+
+    gain: np.ndarray
+    offset: np.ndarray
+
+    def change(self, luma: np.ndarray) -> np.ndarray:
+        size = luma.shape[1], luma.shape[0]
+        change = cv2.resize(self.gain - 1, size)
+        change *= luma
+        change += cv2.resize(self.offset, size)
+        return change
+
+    def at_centre(self) -> tuple[float, float]:
+        centre = _GRID[1] // 2, _GRID[0] // 2
+        return float(self.gain[centre]), float(self.offset[centre])
+
+
+def measure(a: np.ndarray, b: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    """The change of each term from a to b: two frames reduced to cells, and the flow from a."""
+    b = warp(b, flow / CELL)
+    rows, columns = np.indices(a.shape, np.float32)
+    x, y = columns + flow[0] / CELL, rows + flow[1] / CELL
+    seen = (x > -0.6) & (x < a.shape[1] - 0.4) & (y > -0.6) & (y < a.shape[0] - 0.4)
+    difference = b - a
+    # Cells that dirt or occlusion spoils lose their vote before they are pooled with good ones.
+    unusual = difference - cv2.medianBlur(difference, 5)
+    scale = 4 * float(np.median(np.abs(unusual[::3, ::3]))) + 1e-3
+    votes = seen / (1 + (unusual / scale) ** 2) ** 2 + 1e-6
+    vote, level, change = (
+        cv2.resize(plane, _GRID, interpolation=cv2.INTER_AREA)
+        for plane in (votes, votes * (a + b) / 2, votes * difference)
+    )
+    level, change = level / vote, (change / vote).ravel()
+    gains, offsets = _terms(level)
+    basis = (gains * level + offsets).reshape(TERMS, -1).astype(np.float64)
+    # Clipped whites and blacks cannot follow the flicker.
+    vote = (vote * np.where((level > 0.985) | (np.abs(level) < 0.004), 0.01, 1)).ravel()
+    terms = np.zeros(TERMS)
+    terms[0] = np.median(change)
+    for _ in range(5):
+        error = np.abs(change - terms @ basis)
+        weighted = basis * (vote / (1 + (error / (3 * np.median(error) + 3e-4)) ** 2) ** 2)
+        normal = weighted @ basis.T
+        terms = np.linalg.solve(normal + 1e-4 * normal[0, 0] * np.eye(TERMS), weighted @ change)
+    return terms
+
+
+def correction(cells: np.ndarray, track: np.ndarray, position: int) -> Correction:
+    """What takes the flicker out of one frame, given the (frames, TERMS) summed changes near it."""
+    gains, offsets = _terms(cv2.resize(cells, _GRID, interpolation=cv2.INTER_AREA))
+    flicker = _flicker(track, position).astype(np.float32)[:, None, None]
+    return Correction(1 - (flicker * gains).sum(0), -(flicker * offsets).sum(0))
+
+
+def _terms(level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each term as a gain map and an offset map. Only the first moves this picture's mean."""
+    mean, spread = float(level.mean()), float(level.std()) + 0.02
+    x, y = np.meshgrid(*(np.linspace(-1, 1, side, dtype=np.float32) for side in _GRID))
+    shapes = np.stack([x, y, x * y, x * x, y * y])
+    lit = np.maximum(level, 0) + _PEDESTAL
+    shapes = (shapes - (shapes * lit).sum((1, 2), keepdims=True) / lit.sum()) / lit.mean()
+    one = np.ones_like(x)[None]
+    gains = np.concatenate([0 * one, one / spread, shapes])
+    return gains, np.concatenate([one, -one * mean / spread, shapes * _PEDESTAL])
+
+
+def _flicker(track: np.ndarray, position: int) -> np.ndarray:
+    """Each term's expected flicker at one frame, over several guesses at how smooth the trend is.
+
+    A steady shot is then averaged over many frames, and a fade keeps its curve.
+    """
+    count = len(track)
+    if count < 3:
+        return np.zeros(TERMS)
+    track = track - track.mean(0)
+    filters, precisions, log_priors = _hypotheses(count)
+    misfit = ((precisions @ track) * track).sum(1) + 1e-12
+    evidence = log_priors[:, None] - (count - 1) / 2 * np.log(misfit)
+    belief = np.exp(evidence - evidence.max(0))
+    flicker = (belief * (filters[:, position] @ track)).sum(0) / belief.sum(0)
+    # A lamp switched on in a steady shot fits no trend either, but the frames around it are calm.
+    size = np.quantile(np.abs(np.diff(track, 2, axis=0)), 0.5, axis=0) / 1.65
+    presence = np.clip(size.max() / _QUIET - 1, 0, 1)
+    return np.clip(flicker, -5 * size, 5 * size) * presence
+
+
+@lru_cache(maxsize=128)
+def _hypotheses(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Gaussian processes of flicker plus trend: their filters, precisions and log priors."""
+    lag = np.abs(np.subtract.outer(np.arange(count), np.arange(count)))
+    filters, precisions, log_priors = [], [], []
+    for memory in (0.0, 0.4, 0.7):
+        flicker = memory**lag
+        for variance, frames, log_prior in _TRENDS:
+            reach = 3**0.5 * lag / frames
+            total = flicker + variance * (1 + reach) * np.exp(-reach) + 1e4
+            precisions.append(np.linalg.inv(total))
+            filters.append(flicker @ precisions[-1])
+            log_priors.append(log_prior - np.linalg.slogdet(total)[1] / 2)
+    return np.stack(filters), np.stack(precisions), np.array(log_priors)
+
+
+_TRENDS = (
+    (0.1, 60, 0),
+    (2, 60, -2),
+    (20, 60, -3),
+    (200, 60, -4),
+    (3e3, 60, -5),
+    (5e4, 60, -6),
+    (1e6, 60, -7),
+)
+"""Variance relative to the flicker's, length in frames, and log prior."""

@@ -1,0 +1,140 @@
+"""Streaming pictures through an engine: shots, repeats, alignment, blocks, and the threads."""
+
+from __future__ import annotations
+
+from collections import deque
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+
+from ofr_sdk.alignment import Aligned, Aligner
+from ofr_sdk.backends.base import Runner
+from ofr_sdk.blocks import Blocks, Output
+from ofr_sdk.errors import SettingError
+from ofr_sdk.finish import finish
+from ofr_sdk.flow import PRESETS
+from ofr_sdk.repeats import Distinct, RepeatDetector
+from ofr_sdk.results import Picture, Restored
+from ofr_sdk.shots import Frame, ShotDetector
+from ofr_sdk.strengths import Strengths
+from ofr_sdk.tasks import Inline
+
+MAX_DELAY = 64
+"""A frame comes out before this many more have gone in."""
+_MAX_BUSY_PIXELS = 20_000_000  # in frames that the threads have still to finish
+
+Finished = list[tuple[int, Future[list[Restored]]]]
+"""Results to come, each with the index of its first frame."""
+
+
+class Scheduler:
+    """One stream at a time. After `flush` or `close` it is ready for another."""
+
+    def __init__(self, runner: Runner, strengths: Strengths, threads: int = 1) -> None:
+        if not (runner.engine.manifest.traits.masks or strengths.all_equal):
+            raise SettingError(
+                f"{runner.engine.name} does not tell dirt, scratches and grain apart; "
+                "give all four strengths the same value"
+            )
+        self._runner, self._strengths, self._threads = runner, strengths, threads
+        self._pool: Executor = Inline()
+        self.close()
+
+    def push(self, picture: Picture) -> list[Restored]:
+        """Add a picture, and return the frames that are ready."""
+        self._count += 1
+        if self._strengths.off:
+            return [Restored(picture.changed(None, None), self._count - 1)]
+        if self._count == 1:
+            self._begin(picture)
+        for frame in self._detector.push(picture):
+            self._route(frame)
+        done = []
+        while self._pending and (
+            self._pending[0][1].done()
+            or self._count - self._pending[0][0] > MAX_DELAY
+            or len(self._pending) * picture.size[0] * picture.size[1] > _MAX_BUSY_PIXELS
+        ):
+            done += self._pending.popleft()[1].result()
+        return done
+
+    def flush(self) -> list[Restored]:
+        """Return the rest."""
+        try:
+            for frame in self._detector.flush():
+                self._route(frame)
+            if self._shot:
+                self._pending += self._shot.flush()
+            return [frame for _, frames in self._pending for frame in frames.result()]
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        """Drop the stream and stop its threads."""
+        self._pool.shutdown(cancel_futures=True)
+        self._pool = Inline()
+        self._count = 0
+        self._detector = ShotDetector()
+        self._shot: _Shot | None = None
+        self._pending: deque[tuple[int, Future[list[Restored]]]] = deque()
+
+    def _begin(self, picture: Picture) -> None:
+        self._size = self._runner.engine.manifest.traits.padded(*picture.size)
+        self._runner.prepare(*self._size)
+        if self._threads > 1:
+            self._pool = ThreadPoolExecutor(self._threads, "ofr")
+
+    def _route(self, frame: Frame) -> None:
+        if self._shot and frame.cut:
+            self._pending += self._shot.flush()
+        if not self._shot or frame.cut:
+            self._shot = _Shot(self._runner, self._strengths, self._pool, self._size)
+        self._pending += self._shot.push(frame)
+
+
+class _Shot:
+    """All the state that there is, so that nothing crosses a cut."""
+
+    def __init__(
+        self, runner: Runner, strengths: Strengths, pool: Executor, size: tuple[int, int]
+    ) -> None:
+        self._strengths, self._pool = strengths, pool
+        # An engine with its own motion still needs host flow, for the deflicker and for colour.
+        preset = PRESETS.get(runner.engine.manifest.traits.motion, PRESETS["dis-fast"])
+        self._repeats = RepeatDetector()
+        self._aligner = Aligner(pool, preset, size)
+        # A GPU context belongs to the caller's thread.
+        self._blocks = Blocks(runner, pool if runner.concurrent else Inline(), size)
+        self._order: deque[Aligned] = deque()
+        self._last: Aligned | None = None
+
+    def push(self, frame: Frame) -> Finished:
+        return self._after_repeats(self._repeats.push(frame))
+
+    def flush(self) -> Finished:
+        done = self._after_repeats(self._repeats.flush())
+        done += self._after_aligner(self._aligner.flush())
+        return done + self._after_blocks(self._blocks.flush())
+
+    def _after_repeats(self, frames: list[Distinct]) -> Finished:
+        return self._after_aligner([a for frame in frames for a in self._aligner.push(frame)])
+
+    def _after_aligner(self, frames: list[Aligned]) -> Finished:
+        self._order += frames
+        return [done for frame in frames for done in self._after_blocks(self._blocks.push(frame))]
+
+    def _after_blocks(self, outputs: list[tuple[Aligned, Future[Output]]]) -> Finished:
+        done = []
+        for aligned, output in outputs:
+            self._order.popleft()
+            neighbours = self._last, self._order[0] if self._order else None
+            frames = self._pool.submit(self._finish, aligned, neighbours, output)
+            done.append((aligned.distinct.frame.index, frames))
+            self._last = aligned
+        return done
+
+    def _finish(
+        self,
+        aligned: Aligned,
+        neighbours: tuple[Aligned | None, Aligned | None],
+        output: Future[Output],
+    ) -> list[Restored]:
+        return finish(aligned, neighbours, output.result(), self._strengths)
