@@ -6,45 +6,36 @@ step depends only on the seed and that step, which makes resuming exact.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from ofr_sdk import flow
 from ofr_sdk.flow import CELL
 from ofr_sdk.training.damage.fields import Rng
-from ofr_sdk.training.damage.film import Damaged, FilmDamage, simulate
+from ofr_sdk.training.damage.film import Damaged
 from ofr_sdk.training.scenes import Shape
+from ofr_sdk.training.settings import Count, Positive
 
-Scenes = Callable[[Rng, Shape], np.ndarray]
+Source = Callable[[Rng, Shape], Damaged]
 Region = dict[str, np.ndarray]
 """(T, C, H, W) arrays: a `recurrence.neighbourhood` that is already aligned, and its answers."""
 
 
 @dataclass(frozen=True)
 class PoolSettings:
-    region: tuple[int, int, int] = (12, 160, 224)
-    regions: int = 600
-    steps_per_region: float = 6.0
-    clean_share: float = 0.1
-    enlarged_share: float = 0.12
-    """Regions damaged at a smaller size and enlarged, as in a 2K scan."""
+    region: tuple[Count, Count, Count] = (12, 160, 224)
+    regions: Count = 600
+    steps_per_region: Positive = 6.0
 
 
 class Pool:
-    def __init__(
-        self,
-        scenes: Scenes,
-        damage: FilmDamage,
-        shapes: Sequence[np.ndarray],
-        motion: str,
-        settings: PoolSettings,
-        seed: int,
-    ) -> None:
-        self._scenes, self._damage, self._shapes = scenes, damage, shapes
-        self._preset, self._settings, self._seed = flow.PRESETS[motion], settings, seed
+    """Several threads may ask for batches at once."""
+
+    def __init__(self, source: Source, motion: str, settings: PoolSettings, seed: int) -> None:
+        self._source, self._preset = source, flow.PRESETS[motion]
+        self._settings, self._seed = settings, seed
         self._regions: dict[int, Region] = {}
 
     def batch(self, step: int, clips: int, shape: Shape) -> Region:
@@ -52,35 +43,19 @@ class Pool:
         rng = np.random.default_rng([self._seed, 0, step])
         newest = min(48, self._settings.regions) + int(step / self._settings.steps_per_region)
         oldest = max(0, newest - self._settings.regions)
-        self._regions.pop(oldest - 1, None)
+        for index in list(self._regions):
+            if index < oldest:
+                self._regions.pop(index, None)
         crops = []
         for index in map(int, rng.integers(oldest, newest, clips)):
-            if index not in self._regions:
-                self._regions[index] = self._region(np.random.default_rng([self._seed, 1, index]))
-            crops.append(_crop(rng, self._regions[index], shape))
+            if (region := self._regions.get(index)) is None:
+                region = self._region(np.random.default_rng([self._seed, 1, index]))
+                self._regions[index] = region
+            crops.append(_crop(rng, region, shape))
         return {name: np.stack([crop[name] for crop in crops], 1) for name in crops[0]}
 
     def _region(self, rng: Rng) -> Region:
-        count, height, width = shape = self._settings.region
-        damage = self._damage
-        if rng.random() < self._settings.clean_share:
-            spared = {field.name: 0.0 for field in fields(damage)}
-            damage = replace(FilmDamage(**spared), weave=damage.weave, soft_focus=damage.soft_focus)
-        if rng.random() >= self._settings.enlarged_share:
-            return align(
-                simulate(self._scenes(rng, shape), rng, damage, self._shapes), self._preset
-            )
-        zoom = rng.uniform(1.5, 3.2)
-        scene = self._scenes(rng, (count, int(height / zoom), int(width / zoom)))
-        small = simulate(scene, rng, damage, self._shapes)
-
-        def enlarge(planes: np.ndarray) -> np.ndarray:
-            flat = planes.reshape(-1, *planes.shape[-2:]).astype(np.float32)
-            large = [cv2.resize(p, (width, height), interpolation=cv2.INTER_CUBIC) for p in flat]
-            return np.reshape(large, (*planes.shape[:-2], height, width))
-
-        large = Damaged(enlarge(small.frames), enlarge(small.target), enlarge(small.masks) > 0.3)
-        return align(large, self._preset)
+        return align(self._source(rng, self._settings.region), self._preset)
 
 
 def align(clip: Damaged, preset: flow.Preset) -> Region:

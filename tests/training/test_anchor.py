@@ -142,10 +142,10 @@ def test_equation_14_is_a_mean_under_a_frozen_field():
     truth, field = torch.rand(1, 3, 4, 4), torch.rand(1, 1, 4, 4)
     field[..., :2] = 0
     field.requires_grad_()
-    loss = pixel.l1(picture, truth, field)
+    loss = pixel.l1(picture - truth, trust=field)
     close(loss, (field * (picture - truth).abs()).sum() / (3 * field.sum()))
-    close(pixel.l1(picture, truth, torch.full_like(field, 0.3)), pixel.l1(picture, truth))
-    assert pixel.l1(picture, truth, torch.zeros_like(field)) == 0
+    close(pixel.l1(picture - truth, trust=torch.full_like(field, 0.3)), pixel.l1(picture - truth))
+    assert pixel.l1(picture - truth, trust=torch.zeros_like(field)) == 0
     loss.backward()
     assert field.grad is None
     assert not picture.grad[..., :2].any() and picture.grad[..., 2:].all()
@@ -220,12 +220,12 @@ def test_equation_13_learns_where_a_foreign_restorer_does_harm():
     for _ in range(150):
         clip, truth = batch()
         optimiser.zero_grad()
-        pixel.l1(model(clip)["corrected"], truth).backward()
+        pixel.l1(model(clip)["corrected"] - truth).backward()
         optimiser.step()
     clip, truth = batch()
     out = model(clip)
     assert out["trust"][:2].mean() > 0.7 > 0.2 > out["trust"][2:].mean()
-    assert pixel.l1(out["corrected"], truth) < pixel.l1(out["proposal"], truth) / 2
+    assert pixel.l1(out["corrected"] - truth) < pixel.l1(out["proposal"] - truth) / 2
 
 
 def test_wraps_a_restorer_of_whole_clips():

@@ -50,7 +50,7 @@ def test_mask_loss_of_an_undecided_gate(damaged, weight):
 
 def test_rms_is_taken_clip_by_clip():
     picture = torch.tensor([0.1, 0.3])[:, None, None].expand(2, 4, 4)
-    assert pixel.rms(picture, torch.zeros(2, 4, 4)).item() == pytest.approx(0.2, abs=1e-6)
+    assert pixel.rms(picture).item() == pytest.approx(0.2, abs=1e-4)
 
 
 def test_perceptual_reads_the_first_relu_of_each_vgg19_stage(tmp_path):

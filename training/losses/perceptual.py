@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from itertools import pairwise
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -27,7 +28,7 @@ class Perceptual(nn.Module):
         self.requires_grad_(False).eval()
 
     @classmethod
-    def from_timm(cls, name: str, weights: str = "") -> Perceptual:
+    def from_timm(cls, name: str, weights: Path | None = None) -> Perceptual:
         """A timm VGG with its published weights, or with those in the file `weights`."""
         import timm
 
@@ -38,7 +39,7 @@ class Perceptual(nn.Module):
             model = timm.create_model(name)
         features = model.get_submodule("features").to_empty(device="cpu")
         assert isinstance(features, nn.Sequential)
-        _load(features, weights or _download(name))
+        _load(features, str(weights or _download(name)))
         return cls(features)
 
     def forward(self, picture: Tensor, truth: Tensor) -> Tensor:
@@ -60,7 +61,7 @@ def _download(name: str) -> str:
     except Exception as error:
         raise SettingError(
             f"cannot fetch the weights of {name} ({str(error).splitlines()[0]}); "
-            "name a file of them with --set loss.vgg_weights=FILE"
+            "name a file of them with --vgg-weights"
         ) from error
 
 

@@ -1,24 +1,27 @@
-"""Distances between pictures, optionally weighted pixel by pixel."""
+"""Distances between batches of clips. Each clip counts equally."""
 
 from __future__ import annotations
 
 from torch import Tensor
 
 _ZETA = 1e-6
+_RMS_FLOOR = 2e-6
+"""Errors fade out of the gradient near 57 dB, where 8-bit rounding hides them anyway."""
 
 
-def weighted_mean(error: Tensor, weight: Tensor | None = None) -> Tensor:
-    """Each sample's mean error; with ANCHOR's field M as `weight`, its equation 14."""
-    if weight is None:
-        return error.flatten(1).mean(1)
-    weight = weight.detach().float().expand_as(error)
-    return (weight * error).flatten(1).sum(1) / (weight.flatten(1).sum(1) + _ZETA)
+def l1(error: Tensor, emphasis: Tensor | float = 1.0, trust: Tensor | None = None) -> Tensor:
+    return _mean(error.abs() * emphasis, trust).mean()
 
 
-def l1(picture: Tensor, truth: Tensor, weight: Tensor | None = None) -> Tensor:
-    return weighted_mean((picture.float() - truth).abs(), weight).mean()
-
-
-def rms(picture: Tensor, truth: Tensor, weight: Tensor | None = None) -> Tensor:
+def rms(error: Tensor, emphasis: Tensor | float = 1.0, trust: Tensor | None = None) -> Tensor:
     """The mean of each clip's own RMS error, so that light damage counts beside heavy damage."""
-    return (weighted_mean((picture.float() - truth).square(), weight) + 1e-8).sqrt().mean()
+    return (_mean(error.square() * emphasis, trust) + _RMS_FLOOR).sqrt().mean()
+
+
+def _mean(cost: Tensor, trust: Tensor | None) -> Tensor:
+    """Of each clip; with ANCHOR's field M as `trust`, its equation 14."""
+    within = tuple(range(1, cost.ndim))
+    if trust is None:
+        return cost.mean(within)
+    trust = trust.detach().float().expand_as(cost)
+    return (trust * cost).sum(within) / (trust.sum(within) + _ZETA)

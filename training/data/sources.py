@@ -1,0 +1,90 @@
+"""Damaged clips with their answers: simulated on clean scenes, or cut from a user's pairs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+
+import cv2
+import numpy as np
+
+from ofr_sdk.errors import MediaError
+from ofr_sdk.pictures import picture_of
+from ofr_sdk.training.damage.fields import Rng
+from ofr_sdk.training.damage.film import Damaged, FilmDamage, simulate
+from ofr_sdk.training.damage.published import dart_damage, rtn_damage
+from ofr_sdk.training.damage.textures import Textures
+from ofr_sdk.training.data.clips import Clip
+from ofr_sdk.training.data.footage import crop
+from ofr_sdk.training.recipe import Damage
+from ofr_sdk.training.scenes import Shape
+
+
+class Simulated:
+    def __init__(
+        self, scenes: Callable[[Rng, Shape], np.ndarray], settings: Damage, textures: Textures
+    ) -> None:
+        self._scenes, self._settings, self._textures = scenes, settings, textures
+
+    def __call__(self, rng: Rng, shape: Shape) -> Damaged:
+        count, height, width = shape
+        spared = rng.random() < self._settings.clean_share
+        if rng.random() >= self._settings.enlarged_share:
+            return self._damage(self._scenes(rng, shape), rng, spared)
+        zoom = rng.uniform(1.5, 3.2)
+        scene = self._scenes(rng, (count, int(height / zoom), int(width / zoom)))
+        small = self._damage(scene, rng, spared)
+
+        def enlarge(planes: np.ndarray) -> np.ndarray:
+            flat = planes.reshape(-1, *planes.shape[-2:]).astype(np.float32)
+            large = [cv2.resize(p, (width, height), interpolation=cv2.INTER_CUBIC) for p in flat]
+            return np.reshape(large, (*planes.shape[:-2], height, width))
+
+        return Damaged(enlarge(small.frames), enlarge(small.target), enlarge(small.masks) > 0.3)
+
+    def _damage(self, scene: np.ndarray, rng: Rng, spared: bool) -> Damaged:
+        film = self._settings.film
+        if spared:
+            none = FilmDamage(**{field.name: 0.0 for field in fields(film)})
+            film = replace(none, weave=film.weave, soft_focus=film.soft_focus)
+        if spared or self._settings.preset == "film":
+            return simulate(scene, rng, film, self._textures.shapes)
+        model = rtn_damage if self._settings.preset == "rtn" else dart_damage
+        return model(scene, rng, self._textures)
+
+
+class Pairs:
+    """Pairs are used at their own size, since reducing them would change their grain."""
+
+    def __init__(self, damaged: Sequence[Clip], clean: Sequence[Clip], clean_share: float) -> None:
+        self._pairs, self._clean_share = list(zip(damaged, clean, strict=True)), clean_share
+        for pair in self._pairs:
+            first, second = map(_extent, pair)
+            if first != second:
+                raise MediaError(f"{pair[0].path} has {first}, but {pair[1].path} has {second}")
+            if len(pair[0]) < 2:
+                raise MediaError(f"{pair[0].path}: a pair needs two frames or more")
+
+    def __call__(self, rng: Rng, shape: Shape) -> Damaged:
+        frames, target = crop(rng, self._pairs[rng.integers(len(self._pairs))], 0, shape)
+        if rng.random() < self._clean_share:
+            frames = target
+        return Damaged(frames, target, np.stack([_masks(error) for error in frames - target]))
+
+
+def _extent(clip: Clip) -> str:
+    sizes = [picture_of(frame).size for frame in clip.frames(0, 1)]
+    return f"{len(clip)} frames" + "".join(f" of {width}x{height}" for height, width in sizes)
+
+
+def _masks(error: np.ndarray) -> np.ndarray:
+    """Damage is what stands out of the flicker and the grain. Tall, thin damage is a scratch."""
+    distance = np.abs(error - np.median(error))
+    # For Gaussian grain, 6 median distances are 4 standard deviations.
+    found = (distance > max(0.03, 6 * float(np.median(distance)))).view(np.uint8)
+    tall, wide = (
+        cv2.morphologyEx(found, cv2.MORPH_OPEN, np.ones(sides, np.uint8)) > 0
+        for sides in ((15, 1), (1, 7))
+    )
+    scratches = tall & ~wide
+    return np.stack([(found > 0) & ~scratches, scratches])

@@ -1,0 +1,99 @@
+"""The network that a run starts from."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ofr_sdk.engine import SHIPPED
+from ofr_sdk.errors import CheckpointError, SettingError
+from ofr_sdk.training import checkpoint
+from ofr_sdk.training.authors import load_raft
+from ofr_sdk.training.inputs import Inputs
+from ofr_sdk.training.networks.anchor import Anchor, AnchorConfig
+from ofr_sdk.training.networks.base import Network
+from ofr_sdk.training.networks.compact import Compact, CompactConfig
+from ofr_sdk.training.networks.paper import Paper, PaperConfig
+from ofr_sdk.training.recipe import Recipe
+from ofr_sdk.training.settings import Table, checked
+
+log = logging.getLogger(__name__)
+
+
+def start_file(recipe: Recipe, inputs: Inputs) -> Path | None:
+    """The checkpoint given, or else the recipe's. Either may name shipped weights."""
+    name = str(inputs.start or recipe.start)
+    if name in (path.stem for path in SHIPPED.glob("*.safetensors")):
+        return SHIPPED / f"{name}.safetensors"
+    return Path(name) if name else None
+
+
+def starting_network(recipe: Recipe, inputs: Inputs) -> Network:
+    path = start_file(recipe, inputs)
+    kind = CompactConfig if recipe.size == "compact" else PaperConfig
+    changes = _own(kind, recipe.network, "network.", "model")
+    if inputs.flow_checkpoint and recipe.size == "compact":
+        raise SettingError("compact models use no RAFT; leave out --flow-checkpoint")
+    if inputs.fusion and not path:
+        raise SettingError("--fusion describes the file of --from; use --set network.fusion=...")
+    old = checkpoint.load(path, inputs.flow_checkpoint, inputs.fusion) if path else None
+    if old and old.size != recipe.size:
+        raise SettingError(
+            f"{path} is of the {old.size} size, and this recipe of the {recipe.size}"
+        )
+    if recipe.anchor.variant != "none":
+        if old is None:
+            raise SettingError("ANCHOR trains on a trained restorer: give one with --from")
+        return _with_anchor(old, recipe)
+    if old and old.model == recipe.model:
+        changes = asdict(old.config) | changes
+    changes["model"] = recipe.model
+    network: Network
+    if recipe.size == "compact":
+        network = Compact(CompactConfig(**changes))
+    else:
+        network = Paper(PaperConfig.of(**changes))
+        if inputs.flow_checkpoint and not old:
+            load_raft(network, inputs.flow_checkpoint)
+        elif not old:
+            raise SettingError(
+                "RAFT is not trained here: give --flow-checkpoint (raft-sintel.pth, or a DART file)"
+            )
+    if old and path:
+        _take_what_fits(network, old, path)
+    return network
+
+
+def _own(kind: Any, table: Table, prefix: str, *fixed: str) -> Table:
+    for name in table.keys() & fixed:
+        raise SettingError(f"{prefix}{name} follows from the rest of the recipe; leave it out")
+    return checked(kind, table, prefix)
+
+
+def _with_anchor(network: Network, recipe: Recipe) -> Network:
+    black, white = network.traits.value_range
+    fixed: Table = {"variant": recipe.anchor.variant, "channels": network.traits.channels}
+    fixed |= {"black": black, "white": white}
+    config = AnchorConfig(
+        **fixed, **_own(AnchorConfig, recipe.anchor.network, "anchor.network.", *fixed)
+    )
+    if getattr(network.corrector, "config", None) != config:
+        network.corrector = Anchor(config)
+    return network
+
+
+def _take_what_fits(network: Network, old: Network, path: Path) -> None:
+    own = network.state_dict()
+    fits = {k: t for k, t in old.state_dict().items() if k in own and t.shape == own[k].shape}
+    trained = [key for key in own if not key.startswith("raft.")]
+    new = [key for key in trained if key not in fits]
+    if len(new) == len(trained):
+        raise CheckpointError(f"{path}: none of its tensors fits this recipe's network")
+    network.load_state_dict(fits, strict=False)
+    if new:
+        parts = ", ".join(dict.fromkeys(".".join(key.split(".")[:2]) for key in new))
+        log.info(
+            "%d of %d tensors are not in %s and start anew: %s", len(new), len(trained), path, parts
+        )
