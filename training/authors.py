@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -14,8 +15,9 @@ from ofr_sdk.errors import CheckpointError, SettingError
 from ofr_sdk.training.containers import read_tensors
 from ofr_sdk.training.networks.paper import Paper, PaperConfig
 
+log = logging.getLogger(__name__)
 Renames = list[tuple[str, str]]
-# RAFT's place in MambaOFR and RTN files (despite the name), in DART's, and in its own.
+# RAFT's place in MambaOFR and RTN files (despite the name), and in DART's.
 RAFT_PREFIXES = ("spynet.", "optical_flow.flow_net.model.")
 # Buffers that follow from the architecture, and norms that RAFT stores under two names.
 DERIVED = re.compile(
@@ -94,9 +96,8 @@ def from_tensors(
     if needs:
         raise SettingError(f"{path} holds {'; and '.join(needs)}")
     if origin != "mgfrofr" and flow_checkpoint is not None:
-        raise SettingError(
-            f"{path} holds the RAFT that it was trained with; leave out --flow-checkpoint"
-        )
+        log.warning("%s holds the RAFT that it was trained with, so that one is used", path)
+        flow_checkpoint = None
     network = Paper(config)
     own = {key: value for key, value in network.state_dict().items() if not key.startswith("raft.")}
     targets = _renamed(own, SHARED_NAMES + GATE_NAMES[origin])

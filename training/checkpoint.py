@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
+from safetensors.torch import save as serialise
 
 from ofr_sdk.errors import CheckpointError, SettingError
 from ofr_sdk.files import replacing
@@ -17,6 +18,7 @@ from ofr_sdk.training.containers import is_safetensors, read_tensors
 from ofr_sdk.training.networks.anchor import Anchor, AnchorConfig
 from ofr_sdk.training.networks.base import Network
 from ofr_sdk.training.networks.compact import Compact, CompactConfig
+from ofr_sdk.training.networks.mgfe import MGFE
 from ofr_sdk.training.networks.paper import Paper, PaperConfig
 
 FORMAT_VERSION = 1
@@ -38,7 +40,8 @@ def save(network: Network, path: Path, provenance: dict[str, Any]) -> None:
         header["corrector"] = asdict(network.corrector.config)
     tensors = {name: t.detach().contiguous() for name, t in network.state_dict().items()}
     with replacing(path) as partial:
-        save_file(tensors, partial, {"ofr": json.dumps(header)})
+        # safetensors' own writer would leave the file readable by its owner alone.
+        partial.write_bytes(serialise(tensors, {"ofr": json.dumps(header)}))
 
 
 def load(
@@ -63,6 +66,9 @@ def load(
             network.corrector = Anchor(AnchorConfig(**header["corrector"]))
     except (KeyError, TypeError, ValueError) as error:
         raise CheckpointError(f"{path}: its settings are damaged ({error})") from error
+    recorded = {part.fusion for part in network.modules() if isinstance(part, MGFE)}
+    if fusion and recorded - {fusion}:
+        raise SettingError(f"{path} was trained with {recorded.pop()} fusion; leave out --fusion")
     authors.fill(network.state_dict(), load_file(path), path, f"{network.size} {network.model}")
     return network.eval()
 

@@ -1,4 +1,4 @@
-"""The tensors inside a .safetensors, .pth or Lightning .ckpt file, read without running its code."""
+"""The tensors in a .safetensors, .pth or Lightning .ckpt file, read without running its code."""
 
 from __future__ import annotations
 
