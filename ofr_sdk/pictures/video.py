@@ -115,11 +115,13 @@ def duplicate(frame: av.VideoFrame) -> av.VideoFrame:
     return copy
 
 
-@lru_cache(maxsize=8)
-def _empty_graph(width: int, height: int, name: str) -> av.filter.Graph:
+def filter_graph(width: int, height: int, name: str, *filters: tuple[str, str]) -> av.filter.Graph:
+    """A chain of filters, each a name and its arguments, for frames of this size and format."""
     graph = av.filter.Graph()
     graph.threads = 1
     form = av.VideoFormat(name)
     source = graph.add_buffer(width=width, height=height, format=form, time_base=Fraction(1))
-    source.link_to(graph.add("buffersink"))
-    return graph
+    return graph.link_nodes(source, *(graph.add(*f) for f in filters), graph.add("buffersink"))
+
+
+_empty_graph = lru_cache(maxsize=8)(filter_graph)

@@ -1,0 +1,1 @@
+"""Whole films and batches of them: resuming, evidence, and sharing out the work."""

@@ -1,0 +1,90 @@
+"""Pictures for reviewing a restoration: masks, before and after, and the report's stills."""
+
+from __future__ import annotations
+
+import heapq
+from dataclasses import replace
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from ofr_sdk.media.encoding import Encoding, plan
+from ofr_sdk.media.reel import Colour, Reel
+from ofr_sdk.pictures.video import FULL, RGB, VideoPicture, colour_views
+
+PREVIEW_SIDE = 1920
+STILLS = 8
+
+
+def preview_size(reel: Reel) -> tuple[int, int]:
+    scale = min(1, PREVIEW_SIDE / max(reel.width, reel.height))
+    return max(1, round(reel.height * scale)), max(1, round(reel.width * scale))
+
+
+def preview(frame: av.VideoFrame, reel: Reel) -> np.ndarray:
+    """(h, w, 3) 8-bit RGB."""
+    size = preview_size(reel)[::-1]
+    planes = (cv2.resize(p, size, interpolation=cv2.INTER_AREA) for p in VideoPicture(frame).rgb())
+    return cv2.merge([cv2.convertScaleAbs(plane, alpha=255) for plane in planes])
+
+
+def mask_encoding(reel: Reel, output: Path) -> Encoding:
+    tags = Colour(FULL, RGB)
+    return plan("ffv1", replace(reel, format="bgr0", colour=tags, chroma_siting=None), output)[0]
+
+
+def mask_frame(masks: np.ndarray | None, reel: Reel) -> av.VideoFrame:
+    """Dirt in red and scratches in green."""
+    frame = av.VideoFrame(reel.width, reel.height, "bgr0")
+    np.frombuffer(memoryview(frame.planes[0]), np.uint8)[:] = 0
+    if masks is not None:
+        red, green, _ = colour_views(frame)
+        red[...], green[...] = masks
+    return frame
+
+
+def comparison_encoding(reel: Reel, output: Path) -> Encoding:
+    height, width = preview_size(reel)
+    size = height + height % 2, 2 * width
+    shown = Reel(size[1], size[0], "rgb24", reel.rate, reel.time_base, Colour(FULL, RGB))
+    kept = {name: getattr(reel, name) for name in ("pixel_shape", "display_matrix", "timecode")}
+    return plan("h264", replace(shown, **kept), output)[0]
+
+
+def comparison_frame(before: np.ndarray, after: np.ndarray) -> av.VideoFrame:
+    pair = np.pad(np.hstack([before, after]), ((0, len(before) % 2), (0, 0), (0, 0)), "edge")
+    return av.VideoFrame.from_ndarray(pair, format="rgb24")
+
+
+def change(before: np.ndarray, after: np.ndarray) -> float:
+    """The root mean square difference, with white at 1."""
+    return round(cv2.norm(before, after) / before.size**0.5 / 255, 6)
+
+
+class Stills:
+    """Saves each frame that ranks among the most changed so far.
+
+    A frame that ranks highest in the whole film also does in whichever run restored it.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._best: list[tuple[float, int]] = []
+
+    def offer(self, index: int, amount: float, before: np.ndarray, after: np.ndarray) -> list[Path]:
+        """Returns the files that it wrote."""
+        rank = amount, -index
+        if len(self._best) < STILLS:
+            heapq.heappush(self._best, rank)
+        elif heapq.heappushpop(self._best, rank) is rank:
+            return []
+        files = still_files(self._folder, index)
+        for file, picture in zip(files, (before, after), strict=True):
+            file.write_bytes(cv2.imencode(".jpg", picture[..., ::-1])[1].data)
+        return files
+
+
+def still_files(folder: Path, index: int) -> list[Path]:
+    return [folder / f"{index}-{side}.jpg" for side in ("before", "after")]

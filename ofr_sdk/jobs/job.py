@@ -1,0 +1,282 @@
+"""One film, from its source to its output."""
+
+from __future__ import annotations
+
+import logging
+from bisect import bisect
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING, Any, Self
+
+import av
+import numpy as np
+
+from ofr_sdk.errors import EngineError, FrameError, MediaError
+from ofr_sdk.jobs import evidence, notes, record
+from ofr_sdk.jobs.assembly import Assembly
+from ofr_sdk.jobs.destination import COMPARISON, MASKS, Destination
+from ofr_sdk.jobs.options import Options
+from ofr_sdk.jobs.workspace import Workspace
+from ofr_sdk.jobs.writer import PICTURE, PartWriter, Products
+from ofr_sdk.media.encoding import plan
+from ofr_sdk.media.images import SequenceSource
+from ofr_sdk.media.sequences import is_image
+from ofr_sdk.media.source import Source
+from ofr_sdk.media.timing import standard_rate
+from ofr_sdk.media.video import VideoSource
+from ofr_sdk.pictures import picture_of
+from ofr_sdk.pictures.fields import FieldPicture
+from ofr_sdk.results import Picture, Restored
+from ofr_sdk.shots import find_cuts
+from ofr_sdk.tasks import Inline
+
+if TYPE_CHECKING:
+    from ofr_sdk.restorer import Restorer
+
+Progress = Callable[[int, int | None], object]
+
+COPY_PART = 240
+"""With restoration off no frame depends on another, so work is saved after this many."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Span:
+    """Frames from one cut up to a later one, which any worker can restore alone."""
+
+    start: int
+    stop: int | None = None
+    stamp: int | None = None
+    """The first frame's timestamp, if it is known."""
+
+
+def open_source(path: Path, options: Options, threads: int) -> Source:
+    rate = standard_rate(options.rate) if options.fps else None
+    source: Source
+    if path.is_dir() or is_image(path):
+        source = SequenceSource(path, threads, rate, options.allow_gaps)
+    elif path.is_file():
+        source = VideoSource(path, threads, rate)
+    else:
+        raise MediaError(f"{path}: {'not a file' if path.exists() else 'no such file or folder'}")
+    source.override(options.matrix, options.fields)
+    return source
+
+
+class Job:
+    """Making one checks all that can be checked before any work is done, and writes nothing."""
+
+    def __init__(self, restorer: Restorer, source: Path, output: Path, options: Options) -> None:
+        self._restorer, self._options = restorer, options
+        self._source = open_source(source, options, restorer.threads)
+        try:
+            self._plan(output)
+        except BaseException:
+            self._source.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self._source.close()
+
+    def _plan(self, output: Path) -> None:
+        source, options, restorer = self._source, self._options, self._restorer
+        self._first, self._stop = options.frames
+        self._by_field = (
+            source.reel.interlaced if restorer.interlaced is None else restorer.interlaced
+        )
+        destination = self._destination = Destination(output, source, options.codec)
+        encoding, losses = plan(destination.codec, source.reel, output)
+        encodings = {PICTURE: encoding}
+        if options.masks:
+            encodings[MASKS] = evidence.mask_encoding(source.reel, output)
+        if options.side_by_side:
+            encodings[COMPARISON] = evidence.comparison_encoding(source.reel, output)
+        self._products = Products(destination, encodings, options.report)
+        self._facts: dict[str, Any] = {
+            "signature": source.signature(),
+            "engine": record.engine(restorer),
+            "settings": record.settings(restorer, options),
+        }
+        # An engine's name is only a label, and PyAV's version decides the encoders' headers.
+        identity = self._facts | {"engine": self._facts["engine"] | {"name": None}}
+        self._work = Workspace(
+            destination.work, identity | {"versions": [record.VERSION, av.__version__]}
+        )
+        self._assembly = Assembly(self._work, source, self._products, options.frames)
+        self._notes = source.notes + losses + notes.header_losses(source, destination.codec)
+        if destination.container:
+            self._notes += self._assembly.notes
+        else:
+            self._notes += notes.sequence_losses(source, destination.codec)
+
+    def run(self, progress: Progress | None = None) -> dict[str, Any]:
+        """Do whatever is still to do, and return the record."""
+        self._check()
+        self._announce()
+        with self._work.held():
+            if not self._assembly.is_staged():
+                self._stage(progress)
+            return self._assembly.publish()
+
+    def is_finished(self) -> bool:
+        """Whether the output is there, made from this source, engine and settings."""
+        return self._assembly.is_published(self._facts)
+
+    def spans(self, length: int) -> list[Span]:
+        """Divide what is left of the job at cuts, into spans of `length` frames or more."""
+        self._check()
+        start = max((part.stop for part in self._work.parts(self._first)), default=self._first)
+        left = (self._total or 0) + self._first - start
+        if self._restorer.strengths.off or self._restorer.as_published or left < 2 * length:
+            return []
+        stamps: list[int | None] = []
+
+        def pictures(run: Iterator[av.VideoFrame]) -> Iterator[Picture]:
+            for frame in run:
+                stamps.append(frame.pts)
+                yield FieldPicture(picture_of(frame)) if self._by_field else picture_of(frame)
+
+        starts = [start]
+        with closing(self._runs(Span(start))) as runs:
+            for first, run in runs:
+                for cut in first, *(first + cut for cut in find_cuts(pictures(run))):
+                    if cut - starts[-1] >= length:
+                        starts.append(cut)
+        trusted = len(set(stamps) - {None}) == len(stamps) and stamps == sorted(stamps)  # type: ignore[type-var]
+        return [
+            Span(first, stop, stamps[first - start] if trusted else None)
+            for first, stop in zip(starts, [*starts[1:], None], strict=True)
+        ]
+
+    def restore(self, span: Span, progress: Progress | None = None) -> None:
+        """Add the span's missing shots to the workspace."""
+        self._work.create()
+        at: int | None = span.start
+        while at is not None and (span.stop is None or at < span.stop):
+            if part := self._work.part(at):
+                at = None if part.last else part.stop
+                self._report(progress, part.stop)
+            else:
+                at = self._restore_missing(
+                    span if at == span.start else Span(at, span.stop), progress
+                )
+
+    def _check(self) -> None:
+        self._destination.check(self._options.overwrite or self._assembly.is_staged())
+        if self._stop is None:
+            self._source.check_whole()
+
+    def _announce(self) -> None:
+        path = self._source.path
+        for note in self._notes:
+            log.warning("%s: %s", path, note)
+        if self._by_field:
+            log.info("%s: it is interlaced, and is restored by field", path)
+        if self._work.has_other_work():
+            log.info("%s: unfinished work on another source or other settings is not used", path)
+        if done := max((part.stop for part in self._work.parts(self._first)), default=0):
+            log.info("%s: resuming at frame %d", path, done)
+
+    def _stage(self, progress: Progress | None) -> None:
+        source, stop, threads = self._source, Event(), self._restorer.threads
+        with ThreadPoolExecutor(1) if threads > 1 else Inline() as pool:
+            try:
+                source_hash = pool.submit(record.checksum, source.files, stop)
+                self.restore(Span(self._first), progress)
+                source_hash.result()
+            finally:
+                stop.set()
+        if source.signature() != self._facts["signature"]:
+            raise MediaError(f"{source.path}: it changed while it was being restored")
+        self._assembly.stage(
+            self._facts, source_hash.result(), self._notes, self._options.overwrite
+        )
+
+    def _restore_missing(self, span: Span, progress: Progress | None) -> int | None:
+        """Restore up to the first cut at which work can stop. Returns it, or None at the end."""
+        source, threads = self._source, self._restorer.threads
+        watch, index = notes.FieldWatch(source.reel), None
+        with (
+            PartWriter(self._work, source, self._products, threads) as writer,
+            closing(self._restored(span, watch)) as frames,
+        ):
+            for restored, before in frames:
+                index = restored.index
+                copied = self._restorer.strengths.off and index % COPY_PART == 0
+                if index > span.start and (restored.cut or copied):
+                    writer.end_part(list(watch.notes), last=False)
+                    if index >= (span.stop or index + 1) or self._work.part(index):
+                        return index
+                writer.add(restored, before)
+                self._report(progress, index + 1)
+            if index is None:
+                raise MediaError(f"{source.path}: it ends before frame {span.start}")
+            writer.end_part(watch.notes, last=True)
+        return None
+
+    def _restored(
+        self, span: Span, watch: notes.FieldWatch
+    ) -> Generator[tuple[Restored, np.ndarray | None], None, None]:
+        """Each restored frame, numbered within the source, and the preview of what it was."""
+        source, off = self._source, self._restorer.strengths.off
+        previews: deque[np.ndarray | None] = deque()
+        watching = not (self._by_field or self._options.fields)
+
+        def observed(run: Iterator[av.VideoFrame], first: int) -> Iterator[av.VideoFrame]:
+            for index, frame in enumerate(run, first):
+                if watching and (note := watch.look(frame, index)):
+                    log.warning("%s: %s", source.path, note)
+                wanted = self._products.need_previews
+                previews.append(evidence.preview(frame, source.reel) if wanted else None)
+                yield frame
+
+        with closing(self._runs(span)) as runs:
+            for first, run in runs:
+                frames = observed(run, first)
+                if off:
+                    results = (Restored(frame, index) for index, frame in enumerate(frames))
+                else:
+                    results = self._restorer.process(
+                        frames, details=True, interlaced=self._by_field
+                    )
+                opens_shot = first > self._first and (first in source.gaps or not off)
+                try:
+                    with closing(results):
+                        for result in results:
+                            cut = result.cut or (opens_shot and not result.index)
+                            yield (
+                                replace(result, index=first + result.index, cut=cut),
+                                previews.popleft(),
+                            )
+                except (FrameError, EngineError) as error:
+                    counted = f"counting from frame {first}, " if first else ""
+                    raise type(error)(f"{source.path}: {counted}{error}") from error
+
+    def _runs(self, span: Span) -> Generator[tuple[int, Iterator[av.VideoFrame]], None, None]:
+        """The frames from the span's start to the job's end, in runs that no gap breaks."""
+        gaps = sorted(self._source.gaps)
+        with closing(self._source.frames(span.start, span.stamp)) as frames:
+            count = None if self._stop is None else self._stop - span.start
+            numbered = enumerate(islice(frames, count), span.start)
+            for passed, run in groupby(numbered, lambda pair: bisect(gaps, pair[0])):
+                yield max([span.start, *gaps[:passed][-1:]]), (frame for _, frame in run)
+
+    @property
+    def _total(self) -> int | None:
+        ends = [end for end in (self._source.expected, self._stop) if end is not None]
+        return min(ends) - self._first if ends else None
+
+    def _report(self, progress: Progress | None, reached: int) -> None:
+        if progress:
+            done = reached - self._first
+            progress(done, self._total and max(self._total, done))

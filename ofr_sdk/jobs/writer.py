@@ -1,0 +1,147 @@
+"""Restored frames on their way into the workspace, a shot at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import av
+import numpy as np
+
+from ofr_sdk.errors import MediaError
+from ofr_sdk.jobs import evidence
+from ofr_sdk.jobs.destination import COMPARISON, MASKS, Destination
+from ofr_sdk.jobs.workspace import Part, Workspace
+from ofr_sdk.media.encoding import Encoding
+from ofr_sdk.media.overlap import Lane
+from ofr_sdk.media.packets import PacketWriter
+from ofr_sdk.media.source import Source
+from ofr_sdk.media.stills import still_encoder
+from ofr_sdk.results import Restored
+
+PICTURE = "picture"
+
+
+@dataclass(frozen=True)
+class Products:
+    """What a job makes of each frame."""
+
+    destination: Destination
+    encodings: dict[str, Encoding]
+    """By track: PICTURE, and MASKS or COMPARISON if they were asked for."""
+    report: bool
+
+    @property
+    def need_previews(self) -> bool:
+        return self.report or COMPARISON in self.encodings
+
+
+@contextmanager
+def writing(output: Path, what: str) -> Iterator[None]:
+    """Say how far a job came when a disk fills, or an encoder refuses."""
+    try:
+        yield
+    except (OSError, av.FFmpegError) as error:
+        raise MediaError(
+            f"{output}: {what} cannot be written: {error.strerror or error}"
+        ) from error
+
+
+class PartWriter:
+    """Encodes in the background. Each part has encoders of its own, so it stands alone."""
+
+    def __init__(self, work: Workspace, source: Source, products: Products, threads: int) -> None:
+        self._work, self._reel, self._products, self._threads = work, source.reel, products, threads
+        self._output = products.destination.path
+        self._videos = dict(products.encodings)
+        self._encode_still = None
+        if not products.destination.container:
+            self._encode_still = still_encoder(self._videos.pop(PICTURE), source.sequence)
+        reel = source.reel
+        self._lane = Lane(threads, reel.frame_bytes + 2 * reel.width * reel.height)
+        self._frame_lane = Lane(threads, reel.frame_bytes, ordered=False)
+        self._stills = evidence.Stills(work.path / "stills")
+        self._part: Part | None = None
+        self._tracks: dict[str, PacketWriter] = {}
+        self._files: list[Path] = []
+
+    def add(self, restored: Restored, before: np.ndarray | None) -> None:
+        """`before` is the source frame's preview, if the products need one."""
+        self._lane.submit(self._add, restored, before)
+
+    def end_part(self, notes: list[str], last: bool) -> None:
+        self._lane.submit(self._end_part, notes, last)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        try:
+            # Even after a failure elsewhere, the shots that are in the queue are worth keeping.
+            with suppress(*([Exception] if error else [])):
+                self._lane.drain()
+        finally:
+            self._lane.close()
+            self._frame_lane.close()
+            for track in self._tracks.values():
+                track.close()
+
+    def _add(self, restored: Restored, before: np.ndarray | None) -> None:
+        index, frame = restored.index, restored.frame
+        with writing(self._output, f"frame {index}"):
+            part = self._part or self._begin(index)
+            row = {
+                "index": index,
+                "stamp": frame.pts
+                if frame.best_effort_timestamp is None
+                else frame.best_effort_timestamp,
+                "duration": frame.duration,
+                "cut": bool(restored.cut),
+                "repeat": bool(restored.repeat),
+                "repaired_area": round(float(restored.repaired_area), 7),
+                "flicker_gain": round(float(restored.flicker_gain), 5),
+                "flicker_offset": round(float(restored.flicker_offset), 5),
+            }
+            if MASKS in self._tracks:
+                self._tracks[MASKS].write(evidence.mask_frame(restored.masks, self._reel), index)
+            if before is not None:
+                after = evidence.preview(frame, self._reel)
+                row["change"] = amount = evidence.change(before, after)
+                if COMPARISON in self._tracks:
+                    self._tracks[COMPARISON].write(evidence.comparison_frame(before, after), index)
+                if self._products.report:
+                    self._files += self._stills.offer(index, amount, before, after)
+            if PICTURE in self._tracks:
+                self._tracks[PICTURE].write(frame, index)
+            else:
+                self._files.append(
+                    self._work.path / "output" / self._products.destination.name(index)
+                )
+                self._frame_lane.submit(self._write_still, frame, index, self._files[-1])
+            part.frames.append(row)
+
+    def _begin(self, start: int) -> Part:
+        for kind, encoding in self._videos.items():
+            self._files.append(self._work.file(start, kind))
+            self._tracks[kind] = PacketWriter(self._files[-1], encoding, self._threads)
+        self._part = Part(start)
+        return self._part
+
+    def _write_still(self, frame: av.VideoFrame, index: int, path: Path) -> None:
+        assert self._encode_still
+        with writing(self._output, f"frame {index}"), path.open("wb") as file:
+            file.writelines(self._encode_still(frame, index))
+
+    def _end_part(self, notes: list[str], last: bool) -> None:
+        part = self._part
+        assert part
+        part.notes, part.last = notes, last
+        with writing(self._output, f"frame {part.stop - 1}"):
+            self._frame_lane.drain()
+            for track in self._tracks.values():
+                track.finish()
+            self._work.commit(part, self._files)
+        self._part, self._tracks, self._files = None, {}, []
