@@ -20,6 +20,7 @@ from ofr_sdk.training.recipe import Recipe
 from ofr_sdk.training.settings import Table, checked
 
 log = logging.getLogger(__name__)
+_FOLLOWS_THE_RESTORER = ("variant", "channels", "black", "white")
 
 
 def start_file(recipe: Recipe, inputs: Inputs) -> Path | None:
@@ -34,6 +35,7 @@ def starting_network(recipe: Recipe, inputs: Inputs) -> Network:
     path = start_file(recipe, inputs)
     kind = CompactConfig if recipe.size == "compact" else PaperConfig
     changes = _own(kind, recipe.network, "network.", "model")
+    of_anchor = _own(AnchorConfig, recipe.anchor.network, "anchor.network.", *_FOLLOWS_THE_RESTORER)
     if inputs.flow_checkpoint and recipe.size == "compact":
         raise SettingError("compact models use no RAFT; leave out --flow-checkpoint")
     if inputs.fusion and not path:
@@ -46,7 +48,12 @@ def starting_network(recipe: Recipe, inputs: Inputs) -> Network:
     if recipe.anchor.variant != "none":
         if old is None:
             raise SettingError("ANCHOR trains on a trained restorer: give one with --from")
-        return _with_anchor(old, recipe)
+        config = AnchorConfig(
+            recipe.anchor.variant, old.traits.channels, *old.traits.value_range, **of_anchor
+        )
+        if getattr(old.corrector, "config", None) != config:
+            old.corrector = Anchor(config)
+        return old
     if old and old.model == recipe.model:
         changes = asdict(old.config) | changes
     changes["model"] = recipe.model
@@ -69,19 +76,11 @@ def starting_network(recipe: Recipe, inputs: Inputs) -> Network:
 def _own(kind: Any, table: Table, prefix: str, *fixed: str) -> Table:
     for name in table.keys() & fixed:
         raise SettingError(f"{prefix}{name} follows from the rest of the recipe; leave it out")
-    return checked(kind, table, prefix)
-
-
-def _with_anchor(network: Network, recipe: Recipe) -> Network:
-    black, white = network.traits.value_range
-    fixed: Table = {"variant": recipe.anchor.variant, "channels": network.traits.channels}
-    fixed |= {"black": black, "white": white}
-    config = AnchorConfig(
-        **fixed, **_own(AnchorConfig, recipe.anchor.network, "anchor.network.", *fixed)
-    )
-    if getattr(network.corrector, "config", None) != config:
-        network.corrector = Anchor(config)
-    return network
+    values = checked(kind, table, prefix)
+    for name, value in values.items():
+        if name.endswith("width") and value < 1:
+            raise SettingError(f"{prefix}{name} is {value}; it must be at least 1")
+    return values
 
 
 def _take_what_fits(network: Network, old: Network, path: Path) -> None:

@@ -33,7 +33,9 @@ class Trainer:
         self, recipe: Recipe, network: Network, objective: Objective, process: Process
     ) -> None:
         self.recipe, self.process, self.step = recipe, process, 0
-        self.network = network.to(process.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = network.to(process.device)
+        for kernel in (p for p in network.parameters() if p.ndim == 4):
+            kernel.data = kernel.data.to(memory_format=torch.channels_last)
         self.average = copy.deepcopy(network).requires_grad_(False).eval()
         self.objective = objective.to(process.device)
         self.phases = plan(recipe, network)

@@ -1,11 +1,11 @@
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.reference import golden
 from support.training import random_vgg
 
 from ofr_sdk.errors import SettingError
@@ -18,7 +18,7 @@ from ofr_sdk.training.losses.ratr import ratr
 
 @pytest.mark.parametrize("case", ["one_clip", "three_clips", "short"])
 def test_ratr_matches_the_authors(case):
-    gold = np.load(Path(__file__).parent / "data" / "ratr.npz")
+    gold = golden("ratr")
     descriptors = torch.tensor(gold[f"{case}_descriptors"], requires_grad=True)
     intra, inter = ratr(descriptors)
     (intra + 0.5 * inter).backward()
