@@ -34,21 +34,21 @@ def compare(engine: Engine, network: Network) -> float:
     recorder = Recorder(network)
     with torch.no_grad():
         expected = restore_pair(recorder, frames, flows)
-    runner = CpuRunner(engine)
-    runner.prepare(*frames[0].shape[2:])
+    options = ort.SessionOptions()
+    options.log_severity_level = 3
+    options.intra_op_num_threads = 1
     for stage, calls in recorder.calls.items():
         spec = engine.manifest.stages[stage]
         feed = {name: calls.inputs[name].numpy().astype(s.dtype) for name, s in spec.inputs.items()}
-        if stage == "warp":  # the CPU runner has its own, but the other back ends use this graph
-            session = ort.InferenceSession(engine.graphs[stage], providers=["CPUExecutionProvider"])
-            found = {"warped": session.run(None, feed)[0]}
-        else:
-            found = runner.run(stage, feed)
-        for name, value in found.items():
+        # The graph as it stands, as other runtimes read it. The CPU runner has ways of its own.
+        session = ort.InferenceSession(engine.graphs[stage], options, ["CPUExecutionProvider"])
+        for name, value in zip(spec.outputs, session.run(None, feed), strict=True):
             wanted = calls.outputs[name].numpy()
             error = _rms(value - wanted) / max(_rms(wanted), 1)
             if not error <= STAGE_TOLERANCE[precision]:
                 raise _mismatch(engine, f"{name} of stage {stage} is off by {error:.2g}")
+    runner = CpuRunner(engine)
+    runner.prepare(*frames[0].shape[2:])
     uploaded = [None if p is None else (p[0].numpy(), p[1].numpy()) for p in (frames, flows)]
     assert uploaded[0]
     results = restore_pair(runner, uploaded[0], uploaded[1])
@@ -63,8 +63,8 @@ def compare(engine: Engine, network: Network) -> float:
 def _probe(traits: Traits) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor] | None]:
     """Two frames of a moving texture with a speck, and flows unless the network makes its own."""
     generator = torch.Generator().manual_seed(0)
-    height, width = traits.padded(72, 40)
-    height += traits.multiple
+    width = max(traits.min_size // 2, 48)  # the least that leaves RAFT's coarsest level a cell
+    height = width + traits.multiple
 
     def smooth(channels: int, rows: int, columns: int) -> Tensor:
         coarse = torch.rand(1, channels, rows // 4, columns // 4, generator=generator)

@@ -10,12 +10,9 @@ Like the recurrence, it is written once for torch modules and for every back end
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from ofr_sdk.backends.base import Runner
 from ofr_sdk.recurrence import Stages, Tensor, Tensors
-
-if TYPE_CHECKING:
-    from ofr_sdk.backends.base import Runner
+from ofr_sdk.tiles import TiledRunner
 
 STAGES = ("describe", "correlate", "refine", "enlarge")
 
@@ -51,7 +48,12 @@ class GraphMotion:
         The two correlation volumes are transposes. Multiplying again costs a thousandth of a flow,
         and spares holding both of the largest tensors at once.
         """
-        return (
-            flow(self._runner, first, second, self._iterations),
-            flow(self._runner, second, first, self._iterations),
-        )
+        return self._flow(first, second), self._flow(second, first)
+
+    def _flow(self, source: Tensors, target: Tensors) -> Tensor:
+        runner = self._runner
+        if not isinstance(runner, TiledRunner):
+            return flow(runner, source, target, self._iterations)
+        # Tile by tile, so that only one tile's volumes exist at a time.
+        pairs = zip(runner.apart(source), runner.apart(target), strict=True)
+        return [flow(runner.inner, *pair, self._iterations) for pair in pairs]

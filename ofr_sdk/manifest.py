@@ -60,18 +60,37 @@ class Traits:
     warm_up: int = 0
     flow_iterations: int = 0
     """How often the engine's own motion graphs refine a flow."""
+    flow_scale: int = 1
+    """How many times smaller than the frames they estimate it."""
     tile: int = 0
     """The longest side that the stages see; larger frames run as overlapping tiles. 0: no limit."""
     window: tuple[int, int] | None = None
     """The length and stride of the authors' test windows; None if the model is not theirs."""
     padding: str = "reflect"
     """How the authors pad: "reflect" on the right and below, or "centre" on mid-grey."""
+    working_bytes: int = 0
+    """What the stages need inside, in float32, for each pixel they see. 0: too little to count."""
 
     def padded(self, height: int, width: int) -> tuple[int, int]:
         """The size to which frames of this size are padded."""
         step = self.multiple
         rows, columns = (math.ceil(max(side, self.min_size) / step) for side in (height, width))
         return rows * step, columns * step
+
+    def stage_size(self, height: int, width: int) -> tuple[int, int]:
+        """The size at which the stages run on frames of this size: a tile's, or the padded one."""
+        rows, columns = (self.tile_spans(side)[0].stop for side in self.padded(height, width))
+        return rows, columns
+
+    def tile_spans(self, side: int) -> list[slice]:
+        """The fewest equal tiles that cover a padded side and overlap by about `min_size` / 2."""
+        if not 0 < self.tile < side:
+            return [slice(0, side)]
+        step, overlap = self.multiple, self.min_size // 2
+        count = math.ceil((side - overlap) / (self.tile - overlap))
+        length = math.ceil((side + (count - 1) * overlap) / count / step) * step
+        starts = ((side - length) * index // (count - 1) // step * step for index in range(count))
+        return [slice(start, start + length) for start in starts]
 
 
 @dataclass(frozen=True)

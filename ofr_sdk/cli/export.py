@@ -61,7 +61,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--flow-scale",
         type=int,
-        choices=[1, 2, 4, 8],
+        choices=[1, 2, 4],
         help="estimate flow on frames this many times smaller",
     )
     group.add_argument(

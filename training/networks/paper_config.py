@@ -22,6 +22,8 @@ PUBLISHED = {
     "rtn": ((20, 10), "centre"),
     "dart": ((7, 3), "centre"),
 }
+# ONNX Runtime's peak for each pixel and channel of the backbone's width, as measured on the CPU.
+WORKING_BYTES = {"mamba": 300, "swin": 80}
 RAFT_MIN_SIZE = 128  # below it the authors' RAFT divides by zero
 
 
@@ -62,7 +64,7 @@ class PaperConfig:
         return cls(model, **PRESETS.get(model, {}) | changes)
 
     def __post_init__(self) -> None:
-        for name, choices in [("model", PRESETS), ("gate", GATES), ("flow_scale", (1, 2, 4, 8))]:
+        for name, choices in [("model", PRESETS), ("gate", GATES), ("flow_scale", (1, 2, 4))]:
             if getattr(self, name) not in choices:
                 raise SettingError(
                     f"{name} is {getattr(self, name)!r}; "
@@ -102,7 +104,9 @@ class PaperConfig:
             warm_up=3,
             max_state_age=30,
             flow_iterations=self.flow_iterations,
+            flow_scale=self.flow_scale,
             tile=self.tile,
             window=window,
             padding=padding,
+            working_bytes=self.width * WORKING_BYTES["mamba" if self.scans else "swin"],
         )

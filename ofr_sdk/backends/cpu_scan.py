@@ -1,0 +1,17 @@
+"""Choosing the scan's body for a CPU.
+
+`SelectiveScan`'s own body suits a GPU. Where it pays, export also stores one that suits a CPU, as
+a function that no node calls.
+"""
+
+SCAN = "SelectiveScan"
+CPU_SCAN = "SelectiveLoop"
+"""As long as SCAN, so that a serialised graph stays valid when one name replaces the other."""
+_OP_TYPE = bytes([4 << 3 | 2, len(SCAN)])  # what precedes the name in a node: field 4, and a length
+
+
+def with_cpu_scan(graph: bytes) -> bytes:
+    """The graph with its scan nodes calling the CPU's body, if it has one."""
+    if CPU_SCAN.encode() not in graph:
+        return graph
+    return graph.replace(_OP_TYPE + SCAN.encode(), _OP_TYPE + CPU_SCAN.encode())
