@@ -30,6 +30,10 @@ class Runner(ABC):
         """Get ready for frames of this padded size. Called before each stream."""
         self.size = (height, width)
 
+    def free_memory(self) -> int | None:
+        """The bytes on its device that it may use; None if its tensors live on the host."""
+        return None
+
     @abstractmethod
     def upload(self, array: np.ndarray) -> Tensor: ...
 
@@ -53,3 +57,11 @@ class Runner(ABC):
 
     def keep(self, frame: Tensor) -> Tensor:
         return self.upload(np.ones((1, 1, 1, 1), np.float32))
+
+
+class LiveEngine(Engine, ABC):
+    """An engine that holds a network in place of graphs, and so brings its own runner."""
+
+    @abstractmethod
+    def open(self, backend: str, device: int) -> Runner:
+        """Raises BackendError for a back end that it cannot serve."""

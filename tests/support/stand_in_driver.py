@@ -126,8 +126,9 @@ class StandInDriver:
                     raise Refused("INVALID_CONTEXT")
                 result = getattr(self, name)(*arguments)
             except Refused as refusal:
-                return cu.CUresult[f"CUDA_ERROR_{refusal}"], None
-        return (cu.CUresult.CUDA_SUCCESS,) + (() if result is None else (result,))
+                return getattr(cu.CUresult, f"CUDA_ERROR_{refusal}"), None
+        results = result if isinstance(result, tuple) else () if result is None else (result,)
+        return cu.CUresult.CUDA_SUCCESS, *results
 
     def _compile(self, variant, architecture):
         assert architecture == self.architecture
@@ -203,6 +204,9 @@ class StandInDriver:
         if address not in self.device_memory:
             raise Refused("INVALID_VALUE")
         return 0
+
+    def cuMemGetInfo(self):
+        return self.memory_limit - sum(map(len, self.device_memory.values())), self.memory_limit
 
     def cuMemAlloc(self, size):
         return cu.CUdeviceptr(self._allocate(self.device_memory, size))

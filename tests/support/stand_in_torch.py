@@ -4,7 +4,6 @@ A captured graph is a list of the operators that ran, replayed on the same memor
 capture refuses to read a tensor's value or to take data from the host.
 """
 
-import time
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from types import SimpleNamespace
@@ -37,14 +36,6 @@ class _Recorder(TorchDispatchMode):
 
         self.work.append(replay)
         return result
-
-
-class _Event:
-    def record(self):
-        self.time = time.perf_counter()
-
-    def elapsed_time(self, end):
-        return 1000 * (end.time - self.time)
 
 
 @contextmanager
@@ -91,7 +82,6 @@ def stand_in_torch(driver):
 
     stand_ins = {
         "CUDAGraph": Graph,
-        "Event": lambda enable_timing: _Event(),
         "ExternalStream": external_stream,
         "current_stream": current_stream,
         "graph": graph,

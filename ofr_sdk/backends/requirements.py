@@ -1,0 +1,42 @@
+"""Whether the driver and NVIDIA's packages are there, and what to install if not."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from importlib import import_module
+from typing import Any
+
+from ofr_sdk.errors import BackendError
+
+EXTRA_OF = {"cuda.bindings": "cuda", "tensorrt": "tensorrt", "tensorrt_rtx": "rtx"}
+
+
+def has_driver() -> bool:
+    """Whether NVIDIA's driver is installed. It imports nothing, so start-up does not pay for it."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def require(module: str, user: str) -> Any:
+    """Import one of NVIDIA's packages on behalf of `user`, such as "the cuda back end"."""
+    try:
+        return import_module(module)
+    except (ImportError, OSError) as error:
+        raise BackendError(
+            f"{user} needs {module}, which does not load ({error}); in the source folder, "
+            f"run: pip install '.[{EXTRA_OF[module]}]'"
+        ) from error
+
+
+def require_gpu(user: str) -> None:
+    """Call this before importing any module that talks to the driver."""
+    if not has_driver():
+        raise BackendError(
+            f"{user} needs an NVIDIA GPU, and this machine has no NVIDIA driver; "
+            "install one, or use the cpu back end"
+        )
+    require("cuda.bindings", user)

@@ -1,0 +1,116 @@
+"""Which back end opens, and what is said when one cannot."""
+
+import logging
+import subprocess
+import sys
+
+import pytest
+
+from ofr_sdk import Restorer
+from ofr_sdk.backends import GPU_BACKENDS, open_runner
+from ofr_sdk.backends.requirements import has_driver
+from ofr_sdk.cli import main
+from ofr_sdk.errors import BackendError
+
+without_gpu = pytest.mark.skipif(has_driver(), reason="needs a machine with no NVIDIA driver")
+
+
+def test_an_unknown_back_end_lists_the_choices(engine):
+    with pytest.raises(BackendError, match="'trt'; choose from auto, cpu, tensorrt, tensorrt-rtx"):
+        open_runner(engine, "trt")
+
+
+@without_gpu
+@pytest.mark.parametrize("backend", GPU_BACKENDS)
+def test_no_gpu_gives_one_line_and_no_output_file(engine_file, backend, tmp_path):
+    source = tmp_path / "film.mkv"
+    make = ["ffmpeg", "-v", "error", "-f", "lavfi", "-i", "testsrc2=s=64x48:d=0.2", "-c:v", "ffv1"]
+    subprocess.run([*make, source], check=True)
+    command = [
+        "restore",
+        source,
+        tmp_path / "out.mkv",
+        "--engine",
+        engine_file,
+        "--backend",
+        backend,
+    ]
+    done = subprocess.run(
+        [sys.executable, "-m", "ofr_sdk", *command], capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    (line,) = done.stderr.splitlines()
+    assert line.startswith(f"ofr: the {backend} back end needs an NVIDIA GPU")
+    assert list(tmp_path.iterdir()) == [source]
+
+
+@without_gpu
+def test_auto_without_a_gpu_imports_nothing_of_nvidias(engine_file):
+    script = f"""
+import logging, sys
+from ofr_sdk import Restorer
+logging.basicConfig(level=logging.INFO, format="%(message)s")
+Restorer({engine_file!r})
+print([name for name in sys.modules if name.startswith(("cuda", "tensorrt", "ofr_sdk.plugins"))])
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("[]\n", "back end: cpu\n")
+
+
+@without_gpu
+def test_doctor_without_a_gpu_says_what_to_install(engine_file, capsys):
+    assert main(["doctor", "--engine", engine_file, "--size", "56x40"]) == 0
+    report = capsys.readouterr().out
+    assert "no NVIDIA driver; for a GPU back end, install" in report
+    assert report.count("unusable") == 3 and "auto chooses: cpu" in report
+
+
+def test_auto_takes_the_first_that_loads_and_says_so(engine, driver, libraries, caplog):
+    def chosen():
+        name = Restorer(engine).runner.name
+        assert [m for m in caplog.messages if m.startswith("back end")][-1].split()[2] == name
+        return name
+
+    caplog.set_level(logging.INFO, "ofr_sdk")
+    assert chosen() == "tensorrt"
+    sys.modules["tensorrt"] = None  # the stand-in puts it back
+    assert chosen() == "tensorrt-rtx"
+    driver.architecture = 90
+    assert chosen() == "cuda"
+    driver.architecture = 61
+    assert chosen() == "cpu"
+    assert "`ofr doctor` says why" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("backend", "device", "machine", "message"),
+    [
+        ("tensorrt", 1, {}, "there is no GPU 1: found 1"),
+        ("cuda", -1, {}, "there is no GPU -1"),
+        ("tensorrt", 0, {"architecture": 70}, "is sm_70; the oldest"),
+        ("cuda", 0, {"version": 12080}, "install release 580 or later"),
+        ("tensorrt-rtx", 0, {"architecture": 90}, r"no target for Stand-in \(sm_90\)"),
+    ],
+)
+def test_an_unfit_gpu_is_refused(engine, driver, libraries, backend, device, machine, message):
+    vars(driver).update(machine)
+    with pytest.raises(BackendError, match=message):
+        open_runner(engine, backend, device)
+
+
+def test_a_missing_package_names_its_extra(engine, libraries):
+    sys.modules["tensorrt_rtx"] = None
+    with pytest.raises(BackendError, match=r"needs tensorrt_rtx.*pip install '\.\[rtx\]'"):
+        open_runner(engine, "tensorrt-rtx")
+
+
+@without_gpu
+def test_the_real_onnx_runtime_is_not_let_fall_back_to_the_cpu(engine, driver):
+    """With a driver that seems to be there, it still cannot load its CUDA provider."""
+    with pytest.raises(BackendError, match=r"onnxruntime-gpu\[cuda,cudnn\]"):
+        open_runner(engine, "cuda")
+
+
+def test_image_operators_left_on_the_cpu_are_reported(engine, libraries, caplog):
+    open_runner(engine, "cuda")  # the stand-in provider takes no node at all
+    assert "ONNX Runtime runs GridSample, Resize of stage warp on the CPU" in caplog.text

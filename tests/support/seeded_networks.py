@@ -1,0 +1,21 @@
+"""Networks with seeded random weights, for tests of speed and agreement. They restore nothing."""
+
+import torch
+
+from ofr_sdk.training.networks.compact import Compact, CompactConfig
+from ofr_sdk.training.networks.paper import Paper, PaperConfig
+
+TINY = {"width": 16, "groups": 1, "depth": 2, "flow_iterations": 2}
+
+
+def seeded(model, size, **changes):
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(0)
+        if size == "compact":
+            network = Compact(CompactConfig(model, **changes))
+        else:
+            network = Paper(PaperConfig.of(model, **changes))
+        for parameter in network.parameters():
+            if not parameter.any():  # a layer that starts at zero would hide all that feeds it
+                parameter.normal_(std=0.03)
+    return network.eval()
