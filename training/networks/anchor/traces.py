@@ -25,28 +25,28 @@ def median(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
 
 def radiometric(frame: Tensor, scale: int) -> Tensor:
     """Nearness to black, and to white; uneven illumination; fine and coarse local contrast."""
-    level = _cells(frame, scale)
+    level, fine = _cells(frame, scale), frame - _box(frame, 3)
     extremes = torch.cat([1 - level / _EXTREME, 1 - (1 - level) / _EXTREME], 1).clamp(0, 1)
     magnitudes = [
         (level - _box(level, 5)).abs(),
-        _cells((frame - _box(frame, 3)).abs(), scale),
-        _deviation(frame, level, scale),
+        _cells(fine.abs(), scale),
+        _deviation(fine, level, scale),
     ]
     return torch.cat([extremes, _normalise(magnitudes)], 1)
 
 
 def structural(change: Tensor, scale: int) -> Tensor:
     """Of the discrepancy: high frequencies at three scales, the Laplacian, the local variance."""
-    level = _cells(change, scale)
+    level, fine = _cells(change, scale), change - _box(change, 3)
     rim = F.pad(change, (1, 1, 1, 1), mode="replicate")
     around = rim[..., :-2, 1:-1] + rim[..., 2:, 1:-1] + rim[..., 1:-1, :-2] + rim[..., 1:-1, 2:]
     return _normalise(
         [
-            _cells((change - _box(change, 3)).abs(), scale),
+            _cells(fine.abs(), scale),
             (level - _box(level, 5)).abs(),
             (level - _box(level, 9)).abs(),
             _cells((change - around / 4).abs(), scale),
-            _deviation(change, level, scale),
+            _deviation(fine, level, scale),
         ]
     )
 
@@ -75,15 +75,18 @@ def _box(picture: Tensor, side: int) -> Tensor:
     return F.avg_pool2d(F.pad(picture, (side // 2,) * 4, mode="replicate"), side, 1)
 
 
-def _deviation(picture: Tensor, level: Tensor, scale: int) -> Tensor:
-    """The standard deviation over 3x3 cells, whose means are `level`."""
-    mean = _box(level, 3)
-    return _root(_box(_cells(picture * picture, scale), 3) - mean * mean)
+def _deviation(fine: Tensor, level: Tensor, scale: int) -> Tensor:
+    """The spread over 3x3 cells: of pixels about their surroundings, and of cells about theirs.
+
+    A difference of squares would be cheaper, but on flat pictures it is all rounding.
+    """
+    coarse = level - _box(level, 3)
+    return _root(_box(_cells(fine * fine, scale) + coarse * coarse, 3))
 
 
 def _root(variance: Tensor) -> Tensor:
-    # The offset hides float32's rounding of a difference of squares, and keeps gradients finite.
-    return (variance.clamp(min=0) + _FLOOR**2).sqrt() - _FLOOR
+    # The offset keeps the slope finite at 0.
+    return (variance + _FLOOR**2).sqrt() - _FLOOR
 
 
 def _normalise(magnitudes: list[Tensor]) -> Tensor:
