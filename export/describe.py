@@ -60,7 +60,7 @@ class Recorder:
         given = self.stages.run(stage, taken)
         self.read |= {*sources.values(), *((stage, name) for name in HOST_READS.get(stage, ()))}
         self._made += [(tensor, (stage, name)) for name, tensor in given.items()]
-        self.calls[stage] = Calls(taken, given, sources)
+        self.calls[stage] = Calls(taken, dict(given), sources)
         return given
 
 

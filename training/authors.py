@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Iterable, Mapping
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -157,7 +158,7 @@ def _detect(origin: str, tensors: dict[str, Tensor], fusion: str | None) -> Pape
         if not _count(tensors, r"^mgfe\."):
             return PaperConfig.of("mambaofr")
         branches = {key.split(".")[2] for key in tensors if key.startswith("mgfe.branch_blocks.")}
-        changes["branches"] = max(len(branches), 1)
+        changes["branches"] = next(n for n in count(1) if str(n) not in branches)
         changes["tokens"] = size("mgfe.restoration_tokens", 1, 12)
         changes["fusion"] = fusion or "average"
     if origin == "dart":

@@ -29,6 +29,11 @@ def is_safetensors(path: Path) -> bool:
 def read_tensors(path: Path) -> dict[str, Tensor]:
     """The network's tensors, without the prefixes that DataParallel and Lightning add."""
     read = load_file if is_safetensors(path) else _unpickle
+    if read is _unpickle and not zipfile.is_zipfile(path):
+        raise CheckpointError(
+            f"{path}: damaged, not a checkpoint, or in the format of torch before 1.6, which "
+            "cannot be read safely; if it is that and you trust it, load it and torch.save it again"
+        )
     try:
         content = read(path)
     except Exception as error:  # a damaged pickle can raise nearly anything
@@ -50,12 +55,9 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 
 
 def _unpickle(path: Path) -> Any:
-    placeholders: list[Any] = []
-    if zipfile.is_zipfile(path) and (
-        foreign := torch.serialization.get_unsafe_globals_in_checkpoint(path)
-    ):
-        containers = _foreign_containers(path)
-        placeholders = [(_placeholder(containers.get(name)), name) for name in foreign]
+    foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+    containers = _foreign_containers(path) if foreign else {}
+    placeholders: list[Any] = [(_placeholder(containers.get(name)), name) for name in foreign]
     with torch.serialization.safe_globals(placeholders), path.open("rb") as file:
         return torch.load(file, map_location="cpu", weights_only=True)
 

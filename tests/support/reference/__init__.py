@@ -8,7 +8,6 @@ import torch
 
 from .weights import state_dict
 
-__all__ = ["golden", "golden_clip", "load_network", "state_dict", "tensors", "write_checkpoint"]
 CONTAINER = {"mgfrofr": "params", "mambaofr": "netG", "rtn": "netG"}
 
 
@@ -40,3 +39,10 @@ def load_network(name, folder, fusion="average", seed=0):
 
     flow = write_checkpoint("raft", folder, seed) if name == "mgfrofr" else None
     return checkpoint.load(write_checkpoint(name, folder, seed), flow, fusion)
+
+
+def assert_golden(name, pictures, key="output"):
+    """(T, 3, H, W) in -1..1. DART's nearest-neighbour warp can flip a pixel on a rounding error."""
+    error = np.abs(np.asarray(pictures) - golden(name)[key])
+    assert error.max() <= (1e-3 if name == "dart" else 1e-4)
+    assert error.mean() <= 1e-5
