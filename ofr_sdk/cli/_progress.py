@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 import time
 from datetime import timedelta
@@ -43,7 +44,9 @@ class Progress:
             from tqdm import tqdm
 
             # Frames come in blocks, so a recent rate would swing: the line gives the overall one.
-            self._bar = tqdm(bar_format="{percentage:3.0f}%|{bar}| {desc}", miniters=1)
+            form = "{percentage:3.0f}%|{bar}| {desc}"
+            columns, rows = shutil.get_terminal_size()  # tqdm draws nothing if a terminal says 0
+            self._bar = tqdm(bar_format=form, miniters=1, ncols=columns - 1, nrows=rows)
         self._bar.total = self._total
         self._bar.set_description_str(self._line(), refresh=False)
         self._bar.update(self._done - self._bar.n)

@@ -81,7 +81,7 @@ class Assembly:
         written = self._products.encodings[PICTURE]
         made = record.heading() | {
             "source": _files(source.path, source.files, source_hash)
-            | {"signature": facts["signature"]}
+            | {"signature": facts["signature"], "tags": source.tags}
             | record.picture(source.reel),
             "output": _files(destination.path, outputs, record.checksum(outputs))
             | {"codec": written.codec}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import av
 
 from ofr_sdk.media import dpx
-from ofr_sdk.media.companions import describe, lasting_tags, others
+from ofr_sdk.media.companions import describe, others
 from ofr_sdk.media.reel import Reel
 from ofr_sdk.media.source import Source
 from ofr_sdk.media.telecine import PulldownWatch
@@ -30,7 +30,7 @@ def sequence_losses(source: Source, codec: str) -> list[str]:
     lost = [describe(stream) for stream in others(container, source.decoder.stream.index)]
     properties = {
         "chapters": container.chapters(),
-        "tags": lasting_tags(container.metadata) or reel.reel_name,
+        "tags": source.tags or reel.reel_name,
         "rotation": reel.display_matrix,
         "field order": reel.interlaced,
         "timecode": reel.timecode and codec != "dpx",

@@ -9,6 +9,7 @@ from typing import Any
 from ofr_sdk.errors import SettingError
 
 STILL_CODECS = ("dpx", "tiff", "exr", "png")
+FORMATS = ("mkv", "mov", "mp4", "dpx", "tif", "exr", "png")
 CHOICES = {
     "codec": ("ffv1", "prores", "h264", *STILL_CODECS),
     "matrix": ("bt601", "bt709", "bt2020"),

@@ -95,9 +95,7 @@ class PartWriter:
             part = self._part or self._begin(index)
             row = {
                 "index": index,
-                "stamp": frame.pts
-                if frame.best_effort_timestamp is None
-                else frame.best_effort_timestamp,
+                "stamp": frame.pts,
                 "duration": frame.duration,
                 "cut": bool(restored.cut),
                 "repeat": bool(restored.repeat),

@@ -115,6 +115,7 @@ class Decoder:
     def packets(self, index: int = 0, after: int | None = None) -> Iterator[av.Packet]:
         """The picture's packets, checked without decoding them."""
         checksums = Ffv1Checksums() if self.stream.codec_context.name == "ffv1" else None
+        first: av.Packet | None = None
         last: av.Packet | None = None
         accounted, broken = 0, False
         for packet in self._demuxed():
@@ -129,11 +130,11 @@ class Decoder:
                 raise self._fault(index, "is missing: the file is damaged there")
             if checksums and (bad := checksums.failed_frame(bytes(packet), index)) is not None:
                 raise self._fault(bad, "fails its checksum")
-            last, accounted = packet, 0
+            first, last, accounted = first or packet, packet, 0
             yield packet
             run_up = after is not None and packet.pts is not None and packet.pts < after
             index += not (packet.is_discard or run_up)
-        if broken or self.cut_short or self._stops_short(last):
+        if broken or self.cut_short or (first and last and self._stops_short(first, last)):
             expected = f" of {self.expected} expected" if self.expected else ""
             raise MediaError(
                 f"{self.path}: it ends early, at frame {index}: {index} frames read{expected}"
@@ -162,17 +163,16 @@ class Decoder:
         late = abs(packet.pts - last.pts) * self.time_base * self.rate > 1.5
         return late and packet.pos - last.pos - accounted > 256
 
-    def _stops_short(self, last: av.Packet | None) -> bool:
+    def _stops_short(self, first: av.Packet, last: av.Packet) -> bool:
         """For containers that `is_cut_short` cannot judge."""
         name = self.container.format.name
-        if last is None or last.dts is None or last.pos is None:
+        if name in ("dv", "yuv4mpegpipe") and last.pos is not None:
+            return self.container.size != last.pos + last.size
+        if name != "mxf" or first.dts is None or last.dts is None:
             return False
-        if name in ("dv", "yuv4mpegpipe"):
-            return (self.container.size or 0) > last.pos + last.size
-        context = self.stream.codec_context
-        held = 0 if self._one_to_one else max(context.reorder_depth, 1)
-        frames = (last.dts - (self.stream.start_time or 0)) * self.time_base * self.rate + 1 + held
-        return name == "mxf" and frames < (self.expected or 0) - 0.5
+        # With reordering, the first frame is decoded before the start.
+        start = min(first.dts, self.stream.start_time or 0)
+        return (last.dts - start) * self.time_base * self.rate + 1.5 < (self.expected or 0)
 
     def _declared_frames(self) -> int | None:
         stream = self.stream

@@ -14,6 +14,7 @@ from ofr_sdk.media.reel import Reel
 # Byte offsets of header fields.
 DATA_OFFSET, FILE_SIZE, ELEMENTS, SIZE, DESCRIPTOR, TRANSFER, DEPTH = 4, 16, 770, 772, 800, 801, 803
 ASPECT, FILM_RATE, TIMECODE, VIDEO_RATE = 1628, 1724, 1920, 1940
+CREATOR, DEVICE = 160, 1556
 GENERIC, STANDARD = 1664, 2048
 DESCRIPTORS = {1: 6, 3: 50, 4: 51}
 PRINTING_DENSITY, LOGARITHMIC = 1, 3
@@ -64,7 +65,7 @@ def new_header(reel: Reel, timecode: str | None) -> bytearray:
     ):
         header[start:end] = b"\xff" * (end - start)
     struct.pack_into(">4sI8s4x4I", header, 0, b"SDPX", STANDARD, b"V2.0", 1, GENERIC, 384, 0)
-    struct.pack_into("7s", header, 160, b"ofr-sdk")
+    struct.pack_into("7s", header, CREATOR, b"ofr-sdk")
     struct.pack_into(">HIII", header, ELEMENTS, 1, reel.width, reel.height, 0)
     header[TRANSFER] = TRANSFERS.get(reel.colour.color_trc, 4)
     header[TRANSFER + 1] = PRIMARIES.get(reel.colour.color_primaries, 4)
@@ -83,8 +84,10 @@ def encode(header: bytearray, components: Sequence[np.ndarray], bits: int) -> li
     """The parts of a file: `header`, corrected to describe the pixels, and then the pixels."""
     order, (height, width) = _order(header), components[0].shape
     if bits == 10:
-        # These two makers run rows on without padding, and readers go by the maker's name.
-        unpadded = header[160:].startswith((b"Scanity", b"Lasergraphics Inc."))
+        # These two scanners run rows on without padding, and readers go by their names.
+        unpadded = header.startswith(b"Scanity", DEVICE) or header.startswith(
+            b"Lasergraphics Inc.", CREATOR
+        )
         pixels = _ten_bit_words(components, unpadded).astype(f"{order}u4", copy=False)
     else:
         sample = np.dtype(f"{order}u{-(-bits // 8)}")
@@ -103,8 +106,12 @@ def _ten_bit_words(components: Sequence[np.ndarray], unpadded: bool) -> np.ndarr
     """Three samples to a word: colour from the top bits down, and grey from the bottom up."""
     thirds = list(components)
     if len(components) != 3:
-        rows = np.stack(components, axis=-1).reshape(1 if unpadded else len(components[0]), -1)
-        rows = np.pad(rows, ((0, 0), (0, -rows.shape[1] % 3)))
+        rows = np.stack(components, axis=-1).reshape(len(components[0]), -1)
+        spare = -rows.shape[1] % 3
+        # Older readers want the padded length even of an unpadded file.
+        if unpadded:
+            rows, spare = rows.reshape(1, -1), spare * len(rows)
+        rows = np.pad(rows, ((0, 0), (0, spare)))
         thirds = [rows[:, start::3] for start in ((2, 1, 0) if len(components) == 1 else range(3))]
     words = thirds[0].astype(np.uint32)
     for start in range(0, len(words), 32):  # in strips that stay in the cache

@@ -40,6 +40,7 @@ _DPX_FORMATS = [
 ]
 # x264's pictures depend on its thread count, and a job must give the same ones on any machine.
 _X264_THREADS = 4
+_PRORES_TAGS = slice(22, 25)  # primaries, transfer and matrix, in each packet
 
 
 @dataclass(frozen=True)
@@ -108,10 +109,18 @@ class Encoder:
         self._encoding.reel.colour.tag(frame)
         frame.pts, frame.duration, frame.time_base = number, 1, 1 / self._encoding.reel.rate
         frame.pict_type = PictureType.NONE
-        return self._context.encode(frame)
+        return self._tagged(self._context.encode(frame))
 
     def finish(self) -> list[av.Packet]:
-        return self._context.encode(None)
+        return self._tagged(self._context.encode(None))
+
+    def _tagged(self, packets: list[av.Packet]) -> list[av.Packet]:
+        """prores_aw blanks most colour tags in its frame header, which readers trust first."""
+        colour = self._encoding.reel.colour
+        tags = bytes([colour.color_primaries, colour.color_trc, colour.colorspace])
+        for packet in packets if self._encoding.codec == "prores" else ():
+            memoryview(packet)[_PRORES_TAGS] = tags
+        return packets
 
 
 def plan(codec: str, reel: Reel, output: Path) -> tuple[Encoding, list[str]]:
@@ -142,8 +151,8 @@ def _settings(codec: str, reel: Reel) -> tuple[str, str, dict[str, str]]:
     if codec == "prores":
         full = layout.family != "grey" and layout.subsampling == (1, 1)
         name = "yuva444p10le" if layout.alpha else "yuv444p10le" if full else "yuv422p10le"
-        # The faster encoder, by four times, takes only even widths.
-        encoder = "prores_ks" if reel.width % 2 else "prores_aw"
+        # The faster encoder, by four times, takes only even widths and never writes opaque alpha.
+        encoder = "prores_ks" if reel.width % 2 or layout.alpha else "prores_aw"
         return encoder, name, {"profile": "3" if name == "yuv422p10le" else "4", "vendor": "apl0"}
     if codec == "dpx":
         return "dpx", nearest_format(reel.format, _DPX_FORMATS), {}

@@ -11,7 +11,7 @@ from pathlib import Path
 import av
 
 from ofr_sdk.errors import MediaError
-from ofr_sdk.media import dpx
+from ofr_sdk.media import dpx, exr, tiff
 from ofr_sdk.media.overlap import in_parallel
 from ofr_sdk.media.reel import Colour, Reel, fraction
 from ofr_sdk.media.sequences import ImageSequence, find_sequence
@@ -32,6 +32,7 @@ class SequenceSource(Source):
         self.sequence, others = find_sequence(path)
         self.files, self.expected = self.sequence.files, len(self.sequence.files)
         self.notes = [f"{other.name} is not part of the sequence" for other in others]
+        self.tags = {}
         self._codec = self.sequence.codec
         self._check_numbers(allow_gaps)
         self._first, context = self._read(self.files[0])
@@ -93,11 +94,14 @@ class SequenceSource(Source):
             file.readinto(memoryview(packet))
         if self._codec == "dpx":
             self._check_size(*dpx.check(path, memoryview(packet)))
+        elif self._codec == "exr":
+            exr.check(path, bytes(packet))
+        strict = self._codec != "tiff" or tiff.check(path, memoryview(packet))
         context = av.CodecContext.create(self._codec, "r")
         assert isinstance(context, av.VideoCodecContext)
         context.thread_count = 1
         context.options = {
-            "err_detect": "crccheck+explode",
+            "err_detect": "crccheck+explode" if strict else "0",
             "max_pixels": str((MAX_SIDE + 64) ** 2),
         }
         try:

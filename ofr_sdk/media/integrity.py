@@ -42,7 +42,7 @@ def _chunks_end(file: BinaryIO, riff: bool) -> int:
 
 
 class Ffv1Checksums:
-    """Checks FFV1's slice CRCs (RFC 9043, 4.9.3), whose failure FFmpeg only logs and conceals.
+    """Checks FFV1's slice CRCs (RFC 9043), whose failure FFmpeg only logs and conceals.
 
     Whether a stream has them is range-coded in its header, so it is seen from the packets instead.
     """

@@ -63,13 +63,11 @@ class Muxer:
         self._file_timecode = False
         self.notes: list[str] = []
         if source:
+            self._tags = source.tags
             self._plan(source.decoder.container, source.decoder.stream)
 
     def _plan(self, source: InputContainer, picture: av.VideoStream) -> None:
-        self._tags, self._picture_tags = (
-            lasting_tags(source.metadata),
-            lasting_tags(picture.metadata),
-        )
+        self._picture_tags = lasting_tags(picture.metadata)
         self._file_timecode = "timecode" in map(str.lower, source.metadata)
         self._chapters, self._disposition = source.chapters(), picture.disposition
         for stream in others(source, picture.index):

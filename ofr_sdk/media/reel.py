@@ -29,11 +29,14 @@ class Colour:
         colour = cls(
             tagged.color_range, tagged.colorspace, tagged.color_primaries, tagged.color_trc
         )
-        if tagged.format and tagged.format.name.startswith("yuvj"):
-            return replace(colour, color_range=FULL)
-        # FFmpeg leaves the reserved values 0 and 3 on some frames, and its encoders refuse them.
-        reserved = [n for n in ("color_primaries", "color_trc") if getattr(colour, n) in (0, 3)]
-        return replace(colour, **dict.fromkeys(reserved, UNSPECIFIED))
+        form = tagged.format
+        if form and form.name.startswith("yuvj"):
+            colour = replace(colour, color_range=FULL)
+        # ProRes writes 0 for "unknown". FFmpeg reads it as "reserved", or for the matrix as RGB.
+        unknown = [n for n in ("color_primaries", "color_trc") if getattr(colour, n) in (0, 3)]
+        if form and not form.is_rgb and colour.colorspace in (0, 3):
+            unknown.append("colorspace")
+        return replace(colour, **dict.fromkeys(unknown, UNSPECIFIED))
 
     def filled_from(self, other: Colour) -> Colour:
         unset = vars(Colour())

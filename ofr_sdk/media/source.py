@@ -30,6 +30,7 @@ class Source(ABC):
     reel: Reel
     expected: int | None
     """The number of frames, if only as a header claims it."""
+    tags: dict[str, str]
     notes: list[str]
     """What was assumed or found, for the user to read."""
     sequence: ImageSequence | None = None

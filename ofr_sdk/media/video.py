@@ -11,6 +11,7 @@ from pathlib import Path
 import av
 
 from ofr_sdk.errors import MediaError
+from ofr_sdk.media.companions import lasting_tags
 from ofr_sdk.media.decoding import Decoder, moving_picture, open_container
 from ofr_sdk.media.matroska import chroma_siting
 from ofr_sdk.media.overlap import read_ahead
@@ -61,7 +62,7 @@ class VideoSource(Source):
         stream, context = decoder.stream, decoder.stream.codec_context
         if context.width and context.height:
             self._check_size(context.height, context.width)
-        self.expected = decoder.expected
+        self.expected, self.tags = decoder.expected, lasting_tags(decoder.container.metadata)
         order = context.field_order
         subsampled = context.format and context.format.chroma_width(4) < 4
         siting = chroma_siting(stream) if subsampled else None
@@ -96,7 +97,15 @@ class VideoSource(Source):
         )
 
     def _decoded(self, start: int, stamp: int | None) -> Generator[av.VideoFrame, None, None]:
-        return read_ahead(self._positioned(start, stamp), self._threads, self.reel.frame_bytes)
+        # AVI stores only decoding times, and those that FFmpeg makes up for display jump about.
+        by_decoding = self.decoder.container.format.name == "avi"
+
+        def stamped(frame: av.VideoFrame) -> av.VideoFrame:
+            frame.pts = frame.dts if by_decoding else frame.best_effort_timestamp
+            return frame
+
+        frames = map(stamped, self._positioned(start, stamp))
+        return read_ahead(frames, self._threads, self.reel.frame_bytes)
 
     def _positioned(self, start: int, stamp: int | None) -> Iterator[av.VideoFrame]:
         begun, self._begun = self._begun, None

@@ -47,7 +47,7 @@ class Coding:
         return 2**self.bits - 1 if self.bits else 1
 
     def levels(self, component: int) -> tuple[float, float]:
-        """The stored value of 0, and the stored distance from 0 to 1 (ITU-T H.273, 8.3)."""
+        """The stored value of 0, and the stored distance from 0 to 1 (ITU-T H.273)."""
         unit = 2.0 ** (self.bits - 8) if self.bits else 0.0
         if self.family == "yuv" and component:
             return 128 * unit, 224 * unit if self.limited else self.peak

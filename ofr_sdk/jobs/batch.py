@@ -1,0 +1,159 @@
+"""Restoring a folder tree, on this machine's cores or GPUs or on a Ray cluster."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, fields
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from ofr_sdk.backends.requirements import require_gpu
+from ofr_sdk.errors import BackendError, MediaError, OfrError, SettingError
+from ofr_sdk.jobs.options import FORMATS, Options
+from ofr_sdk.jobs.tree import FORMAT_OF, Item, survey
+from ofr_sdk.jobs.workers import LocalPool, Pool
+from ofr_sdk.restorer import usable_cores
+
+SPAN_FRAMES = 2000
+WORKER_BYTES = 6 * 2**30  # what a 4K 16-bit reel may take
+
+
+@dataclass(frozen=True)
+class Outcome:
+    source: Path
+    """For an image sequence, its first frame."""
+    output: Path | None
+    status: Literal["restored", "skipped", "failed", "ignored"]
+    frames: int = 0
+    error: str | None = None
+
+
+def restore_folder(
+    sources: str | os.PathLike[str],
+    outputs: str | os.PathLike[str],
+    *,
+    format: str | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    split: int | None = None,
+    on_outcome: Callable[[Outcome], object] | None = None,
+    **settings: Any,
+) -> list[Outcome]:
+    """Mirror a tree of films, skipping finished ones and carrying on past bad ones.
+
+    Workers are new processes, so a script must call this under `if __name__ == "__main__":`.
+
+    Args:
+        format: The outputs' extension. By default video gives "mkv", and frames keep their kind.
+        workers: At most this many at once. By default one for each GPU, or else for each core.
+        ray: A Ray cluster's address, "auto" for the one that is running, or "local" to start one.
+        split: Share a reel between workers, at cuts that are at least this many frames apart.
+            The default is 2000 on a cluster or several GPUs, and otherwise not to split.
+        on_outcome: Called as each item ends.
+        settings: The options of `Restorer` and of `Restorer.restore_file`.
+    """
+    names = {field.name for field in fields(Options)} & settings.keys()
+    options = Options(**{name: settings.pop(name) for name in names})
+    if format not in (None, *FORMATS):
+        raise SettingError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
+    for name, value in {
+        "workers": workers,
+        "split": split,
+        "threads": settings.get("threads"),
+    }.items():
+        if value is not None and value < 1:
+            raise SettingError(f"{name} must be 1 or more, not {value}")
+    suffix = f".{format}" if format else FORMAT_OF.get(options.codec or "")
+    tree = survey(Path(sources), Path(outputs), suffix)
+    if not (tree.items or tree.unreadable):
+        raise MediaError(f"{sources}: the folder holds no video files or image sequences")
+    if isinstance(engine := settings.get("engine"), str | Path) and Path(engine).is_file():
+        settings["engine"] = Path(engine).absolute()  # other nodes work in other folders
+    outcomes = []
+
+    def add(outcome: Outcome) -> None:
+        outcomes.append(outcome)
+        if on_outcome:
+            on_outcome(outcome)
+
+    for path in tree.ignored:
+        add(Outcome(path, None, "ignored"))
+    for error in tree.unreadable:
+        add(
+            Outcome(
+                Path(error.filename), None, "failed", error=f"{error.filename}: {error.strerror}"
+            )
+        )
+    with ExitStack() as stack:
+        if ray:
+            from ofr_sdk.jobs.cluster import RayPool, connected
+
+            stack.enter_context(connected(ray))
+            pool: Pool = RayPool(settings, options, workers)
+            split = split or SPAN_FRAMES
+        else:
+            gpus = _gpu_count(settings.get("backend", "auto"))
+            split = split or (SPAN_FRAMES if gpus > 1 else None)
+            most = workers if split else min(workers or len(tree.items), len(tree.items))
+            pool = LocalPool(_local_settings(settings, gpus, workers, most), options)
+        drivers = ThreadPoolExecutor(pool.size)
+        stack.callback(drivers.shutdown, cancel_futures=True)
+        stack.callback(pool.close)  # first, so that after an interrupt no driver is left waiting
+        pool.call("ready")  # a fault in the settings is not each item's fault
+        length = split if pool.size > 1 else None
+        for done in as_completed([drivers.submit(_see_to, i, pool, length) for i in tree.items]):
+            add(done.result())
+    return sorted(outcomes, key=lambda outcome: outcome.source)
+
+
+def _see_to(item: Item, pool: Pool, length: int | None) -> Outcome:
+    try:
+        spans = pool.call("divide", item, length) if length else []
+        if len(spans) > 1:
+            with ThreadPoolExecutor(pool.size) as helpers:
+                list(helpers.map(partial(pool.call, "restore_span", item), spans))
+        frames = pool.call("complete", item)
+    except Exception as error:  # whatever one item does, the rest go on
+        cause = str(error) if isinstance(error, OfrError | OSError) else repr(error)
+        named = str(item.source.parent) in cause
+        message = cause if named else f"{item.source}: {cause}"
+        return Outcome(item.source, item.output, "failed", error=message)
+    status: Literal["skipped", "restored"] = "skipped" if frames is None else "restored"
+    return Outcome(item.source, item.output, status, frames or 0)
+
+
+def _local_settings(
+    settings: dict[str, Any], gpus: int, asked: int | None, most: int | None
+) -> list[dict[str, Any]]:
+    """Each worker's settings. Fewer workers than cores share the cores out as threads."""
+    cores = usable_cores()
+    count = asked or gpus or min(cores // (settings.get("threads") or 1), _memory() // WORKER_BYTES)
+    count = max(1, min(count, most or count))
+    return [
+        settings
+        | {"threads": settings.get("threads") or max(1, (cores + slot) // count)}
+        | ({"device": slot % gpus} if gpus and "device" not in settings else {})
+        for slot in range(count)
+    ]
+
+
+def _memory() -> int:
+    if not hasattr(os, "sysconf"):  # Windows
+        return usable_cores() * WORKER_BYTES
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def _gpu_count(backend: str) -> int:
+    found = 0
+    with suppress(BackendError):  # there are no more; the workers report a back end that is missing
+        if backend != "cpu":
+            require_gpu("a batch")
+            from ofr_sdk.backends.context import find_gpu
+
+            while find_gpu(found):
+                found += 1
+    return found

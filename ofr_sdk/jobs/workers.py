@@ -1,0 +1,152 @@
+"""Worker processes that each keep one restorer, and the pool that hands them work."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import threading
+from abc import ABC, abstractmethod
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from multiprocessing.connection import wait
+from queue import SimpleQueue
+from typing import Any
+
+import cv2
+
+from ofr_sdk.errors import OfrError
+from ofr_sdk.jobs.job import Job, Span
+from ofr_sdk.jobs.options import Options
+from ofr_sdk.jobs.tree import Item
+from ofr_sdk.restorer import Restorer
+
+ATTEMPTS = 3
+
+
+class WorkerDied(OfrError):
+    """A worker's process ended without an answer."""
+
+
+class Worker:
+    """The same in a local process and in a Ray actor. Only paths and numbers reach it."""
+
+    def __init__(self, settings: dict[str, Any], options: Options) -> None:
+        self._settings, self._options = settings, options
+        self._restorer: Restorer | None = None
+
+    def load(self) -> Restorer:
+        if not self._restorer:
+            self._restorer = Restorer(**self._settings)
+            cv2.setNumThreads(min(cv2.getNumThreads(), self._restorer.threads))
+        return self._restorer
+
+    def ready(self) -> None:
+        """Raises if the engine or the back end does not load."""
+        self.load()
+
+    def divide(self, item: Item, length: int) -> list[Span]:
+        with self._job(item) as job:
+            return [] if job.is_finished() else job.spans(length)
+
+    def restore_span(self, item: Item, span: Span) -> None:
+        with self._job(item) as job:
+            job.restore(span)
+
+    def complete(self, item: Item) -> int | None:
+        """Do all that is left of an item. Returns its frame count, or None if it was finished."""
+        with self._job(item) as job:
+            return None if job.is_finished() else len(job.run()["frames"])
+
+    def _job(self, item: Item) -> Job:
+        return Job(self.load(), item.source, item.output, self._options)
+
+
+class Pool(ABC):
+    """Any thread may call it. A worker that dies is replaced, and its task resumed."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._closed = False
+        self._workers = [self._start(slot) for slot in range(size)]
+        self._idle: SimpleQueue[int] = SimpleQueue()
+        for slot in range(size):
+            self._idle.put(slot)
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        """Run a method of `Worker` on the next idle one."""
+        slot = self._idle.get()
+        try:
+            for _ in range(ATTEMPTS):
+                if self._closed:
+                    break
+                try:
+                    return self._call(self._workers[slot], method, arguments)
+                except WorkerDied:
+                    self._stop(self._workers[slot])
+                    if not self._closed:
+                        self._workers[slot] = self._start(slot)
+            raise WorkerDied(f"its worker died {ATTEMPTS} times; it may have run out of memory")
+        finally:
+            self._idle.put(slot)
+
+    def close(self) -> None:
+        """Stop the workers at once. What they had finished can be resumed."""
+        self._closed = True
+        for worker in self._workers:
+            self._stop(worker)
+
+    @abstractmethod
+    def _start(self, slot: int) -> Any: ...
+
+    @abstractmethod
+    def _call(self, worker: Any, method: str, arguments: tuple[Any, ...]) -> Any: ...
+
+    @abstractmethod
+    def _stop(self, worker: Any) -> None: ...
+
+
+class LocalPool(Pool):
+    """A process for each worker. Each has its own executor, so that one's death spares the rest."""
+
+    def __init__(self, settings: list[dict[str, Any]], options: Options) -> None:
+        self._settings, self._options = settings, options
+        super().__init__(len(settings))
+
+    def _start(self, slot: int) -> Any:
+        # Forking would copy ONNX Runtime's and CUDA's state without their threads.
+        context = multiprocessing.get_context("spawn")
+        dismissal, dismiss = context.Pipe(duplex=False)
+        arguments = self._settings[slot], self._options, dismissal
+        executor = ProcessPoolExecutor(1, context, _install, arguments)
+        executor.submit(_run, "ready")  # all workers load at once
+        return executor, dismiss
+
+    def _call(self, worker: Any, method: str, arguments: tuple[Any, ...]) -> Any:
+        try:
+            return worker[0].submit(_run, method, *arguments).result()
+        except BrokenExecutor:
+            raise WorkerDied from None
+
+    def _stop(self, worker: Any) -> None:
+        executor, dismiss = worker
+        dismiss.close()
+        executor.shutdown()
+
+
+_worker: Worker
+
+
+def _install(settings: dict[str, Any], options: Options, dismissal: Any) -> None:
+    global _worker
+    _worker = Worker(settings, options)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def leave() -> None:
+        wait([dismissal])  # closed by the pool, or by the death of its process
+        os._exit(0)
+
+    threading.Thread(target=leave, daemon=True).start()
+
+
+def _run(method: str, *arguments: Any) -> Any:
+    return getattr(_worker, method)(*arguments)

@@ -1,0 +1,158 @@
+"""Folder trees, on local workers and on a local Ray cluster."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import films
+from support.ffmpeg import make, samples
+
+from ofr_sdk import EngineError, OfrError
+from ofr_sdk.cli import main
+from ofr_sdk.jobs.batch import restore_folder
+from ofr_sdk.jobs.job import Job
+from ofr_sdk.jobs.options import Options
+from ofr_sdk.jobs.tree import survey
+
+
+def listing(folder):
+    return sorted(
+        str(p.relative_to(folder))
+        for p in folder.rglob("*")
+        if p.is_file() and ".ofr" not in p.name
+    )
+
+
+def test_a_tree_is_mirrored_past_a_bad_item_and_not_done_twice(film, tmp_path, capsys):
+    sources, outputs = tmp_path / "in", tmp_path / "in/restored"
+    make(sources / "1921/reel.mov", "-c:v", "prores")
+    make(sources / "1921/scan/f_%03d.dpx", "-pix_fmt", "gbrp10le", frames=2)
+    shutil.copy(film, sources / "1921/reel.mkv")
+    (sources / "broken.mxf").write_text("not film")
+    (sources / "notes.txt").write_text("not film")
+    command = ["batch", str(sources), str(outputs), "--workers=2", *films.OFF_FLAGS]
+    assert main(command) == 1
+    summary = capsys.readouterr().out.splitlines()
+    assert summary[0].startswith("3 restored (48 frames")
+    assert summary[0].endswith("0 skipped, 1 failed, 1 ignored")
+    assert summary[1].endswith("broken.mxf: not a media file")
+    frames = ["1921/scan/f_001.dpx", "1921/scan/f_002.dpx"]
+    assert listing(outputs) == ["1921/reel.mkv", "1921/reel.mov.mkv", *frames]
+    assert samples(outputs / "1921/reel.mov.mkv") == samples(sources / "1921/reel.mov")
+    (sources / "broken.mxf").unlink()
+    os.utime(sources / "1921/reel.mkv")
+    assert main(command) == 0
+    assert "3 skipped, 0 failed" in capsys.readouterr().out
+
+
+def test_an_output_is_finished_only_for_its_own_source_and_settings(restorer, film, tmp_path):
+    source, output = shutil.copy(film, tmp_path / "in.mkv"), tmp_path / "out.mkv"
+
+    def finished(restorer=None, **options):
+        with Job(restorer or films.copier(), source, output, Options(**options)) as job:
+            return job.is_finished()
+
+    assert not finished()
+    films.copier().restore_file(source, output)
+    assert finished()
+    assert not finished(restorer)
+    assert not finished(masks=True)
+    whole = output.read_bytes()
+    output.write_bytes(whole[:-1])
+    assert not finished()
+    output.write_bytes(whole)
+    films.save(source, films.reel([10] * 4, seed=1))
+    assert not finished()
+
+
+NAMES = ["a.mkv", "A.MKV", "a.mov", "a.mov.mkv", "a.mov (2).mkv", "a/1.dpx", "a/1.tif", "a/a.mp4"]
+NAMES += ["a_1.dpx", "a_01.png", "a.mov/1.png", "a/frame_1.png", "a/dpx/1.dpx"]
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.lists(st.sampled_from(NAMES), unique=True), st.sampled_from([None, ".mkv", ".png"]))
+def test_two_sources_never_share_an_output(tmp_path_factory, names, suffix):
+    folder, made = tmp_path_factory.mktemp("tree"), 0
+    for name in names:
+        with suppress(FileExistsError, IsADirectoryError):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).open("x").close()
+            made += 1
+    outputs = [item.output for item in survey(folder, folder / "out", suffix).items]
+    assert len({str(output).lower() for output in outputs}) == made
+    assert not any(output in other.parents for output in outputs for other in outputs)
+
+
+def test_a_new_source_does_not_take_an_old_ones_output(film, tmp_path):
+    old = make(tmp_path / "in/a.mov")
+    films.copier().restore_file(old, tmp_path / "out/a.mkv")
+    shutil.copy(film, tmp_path / "in/a.mkv")
+    items = survey(tmp_path / "in", tmp_path / "out", None).items
+    assert {i.source.name: i.output.name for i in items} == {"a.mov": "a.mkv", "a.mkv": "a.mkv.mkv"}
+
+
+def test_faults_of_the_whole_batch_stop_it_at_once(film, tmp_path):
+    for sources, outputs in (film.parent, film.parent), (tmp_path, tmp_path / "out"):
+        with pytest.raises(OfrError, match=str(sources)):
+            restore_folder(sources, outputs)
+    with pytest.raises(EngineError, match="missing"):
+        restore_folder(film.parent, tmp_path / "out", engine="missing.ofr")
+
+
+def test_spans_restored_in_any_order_equal_a_single_run(restorer, film, unbroken, tmp_path):
+    def job():
+        return Job(restorer, film, tmp_path / "out.mkv", Options(masks=True, report=True))
+
+    with job() as planner:
+        spans = planner.spans(15)
+    assert [(span.start, span.stop) for span in spans] == [(0, 20), (20, None)]
+    for span in reversed(spans):
+        with job() as worker:
+            worker.restore(span)
+    seen = []
+    with job() as finisher:
+        assert finisher.run(lambda done, _: seen.append(done))["frames"] == unbroken[1]["frames"]
+    assert seen == [10, 20, 30, 40]
+    assert (tmp_path / "out.mkv").read_bytes() == unbroken[0].read_bytes()
+
+
+def writer_of(folder, batch):
+    """A process of the batch that is writing a later shot of a film in this folder."""
+    for link in Path("/proc").glob("[0-9]*/fd"):
+        with suppress(OSError):
+            if os.getsid(int(link.parent.name)) == batch.pid:
+                for target in (fd.readlink() for fd in link.iterdir()):
+                    if (
+                        target.is_relative_to(folder)
+                        and target.suffix == ".picture"
+                        and int(target.stem)
+                    ):
+                        return int(link.parent.name)
+    return None
+
+
+@pytest.mark.parametrize(
+    "where", ["--split=20", pytest.param("--ray=local", marks=pytest.mark.slow)]
+)
+def test_a_split_reel_survives_a_killed_worker(restorer, tmp_path, where):
+    source = films.save(tmp_path / "in/reel.mkv", films.reel([20] * 6))
+    wanted = restorer.restore_file(source, tmp_path / "single.mkv")
+    command = [sys.executable, "-m", "ofr_sdk", "batch", tmp_path / "in", tmp_path / "out"]
+    command += [where, "--split=20", "--workers=2", "--threads=1", "--backend=cpu"]
+    with subprocess.Popen(command, start_new_session=True) as batch:
+        while not (victim := writer_of(tmp_path / "out", batch)):
+            assert batch.poll() is None
+            time.sleep(0.005)
+        assert victim != batch.pid
+        os.kill(victim, signal.SIGKILL)
+    assert batch.returncode == 0
+    assert len(wanted["cuts"]) == 5
+    assert (tmp_path / "out/reel.mkv").read_bytes() == (tmp_path / "single.mkv").read_bytes()

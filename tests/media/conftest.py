@@ -1,0 +1,20 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import films
+
+
+@pytest.fixture(scope="session")
+def cases(tmp_path_factory):
+    """79 small files of the kinds that archives bring."""
+    folder = tmp_path_factory.mktemp("cases")
+    script = Path(films.__file__).with_name("make_cases.sh")
+    subprocess.run(["bash", script, folder], check=True, capture_output=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def copy():
+    """`restore_file` with restoration off."""
+    return films.copier().restore_file
