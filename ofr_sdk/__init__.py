@@ -3,7 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ofr_sdk.errors import BackendError, EngineError, FrameError, MediaError, OfrError
+from ofr_sdk.errors import (
+    BackendError,
+    CheckpointError,
+    EngineError,
+    FrameError,
+    MediaError,
+    OfrError,
+    SettingError,
+)
 
 if TYPE_CHECKING:
     from ofr_sdk.engine import Engine
@@ -12,6 +20,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BackendError",
+    "CheckpointError",
     "Engine",
     "EngineError",
     "FrameError",
@@ -19,6 +28,7 @@ __all__ = [
     "OfrError",
     "Restored",
     "Restorer",
+    "SettingError",
 ]
 
 # Imported on first use, so that `ofr --help` does not wait for NumPy and OpenCV.

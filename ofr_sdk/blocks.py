@@ -20,11 +20,19 @@ from ofr_sdk.backends.base import Runner
 from ofr_sdk.errors import EngineError
 from ofr_sdk.flow import CELL
 from ofr_sdk.graph_motion import GraphMotion
+from ofr_sdk.manifest import Traits
 from ofr_sdk.recurrence import Tensor, Tensors
 
 MAX_SPAN = 22
 """Input frames after which a block closes early, so that repeats cannot lengthen the delay."""
 _MAX_PIXELS = 46_000_000  # in a block and its look-ahead, which shrink for large frames
+
+
+def block_sizes(traits: Traits, size: tuple[int, int]) -> tuple[int, int]:
+    """The frames in a block and in its look-ahead."""
+    room = max(3, _MAX_PIXELS // (size[0] * size[1]))
+    look_ahead = min(traits.look_ahead, max(1, room // 3))
+    return min(traits.block, room - look_ahead), look_ahead
 
 
 @dataclass(frozen=True)
@@ -53,9 +61,7 @@ class Blocks:
         self._runner, self._pool, self._size = runner, pool, size
         self._traits = traits = runner.engine.manifest.traits
         self._motion = GraphMotion(runner) if traits.motion == "graphs" else None
-        room = max(3, _MAX_PIXELS // (size[0] * size[1]))
-        self._look_ahead = min(traits.look_ahead, max(1, room // 3))
-        self._block = min(traits.block, room - self._look_ahead)
+        self._block, self._look_ahead = block_sizes(traits, size)
         self._kept = {
             n for s in ("forward", "backward", "fuse", "correct") for n in runner.inputs(s)
         }

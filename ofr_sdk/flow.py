@@ -33,13 +33,18 @@ def reduce(plane: np.ndarray, factor: int) -> np.ndarray:
     return plane
 
 
-def warp(plane: np.ndarray, flow: np.ndarray, interpolation: int = cv2.INTER_CUBIC) -> np.ndarray:
-    """plane(p + flow(p)), with the border repeated. The flow is in the plane's own pixels."""
-    size = plane.shape[1], plane.shape[0]
-    x, y = (cv2.resize(component, size) for component in flow)
-    return cv2.remap(
-        plane, x, y, interpolation | cv2.WARP_RELATIVE_MAP, borderMode=cv2.BORDER_REPLICATE
-    )
+def warp(image: np.ndarray, flow: np.ndarray, interpolation: int = cv2.INTER_CUBIC) -> np.ndarray:
+    """image(p + flow(p)) for (H, W) or (C, H, W), with the border repeated.
+
+    The flow may have any size, and is in the image's own pixels.
+    """
+    height, width = image.shape[-2:]
+    x, y = (cv2.resize(component, (width, height)) for component in flow)
+    warped = np.empty(image.shape, image.dtype)
+    flags = interpolation | cv2.WARP_RELATIVE_MAP
+    for index in np.ndindex(image.shape[:-2]):
+        cv2.remap(image[index], x, y, flags, warped[index], cv2.BORDER_REPLICATE)
+    return warped
 
 
 def flows(a: np.ndarray, b: np.ndarray, preset: Preset) -> tuple[np.ndarray, np.ndarray]:
@@ -142,5 +147,5 @@ def _subpixel(a: np.ndarray, b: np.ndarray, cell: int) -> np.ndarray:
 def _invert(flow: np.ndarray) -> np.ndarray:
     inverse = opposite = -flow
     for _ in range(2):
-        inverse = np.stack([warp(c, inverse / CELL, cv2.INTER_LINEAR) for c in opposite])
+        inverse = warp(opposite, inverse / CELL, cv2.INTER_LINEAR)
     return inverse

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import deque
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
+from ofr_sdk import memory
 from ofr_sdk.alignment import Aligned, Aligner
 from ofr_sdk.backends.base import Runner
-from ofr_sdk.blocks import Blocks, Output
+from ofr_sdk.blocks import Blocks, Output, block_sizes
 from ofr_sdk.errors import SettingError
 from ofr_sdk.finish import finish
 from ofr_sdk.flow import PRESETS
@@ -16,6 +17,7 @@ from ofr_sdk.results import Picture, Restored
 from ofr_sdk.shots import Frame, ShotDetector
 from ofr_sdk.strengths import Strengths
 from ofr_sdk.tasks import Inline
+from ofr_sdk.tiles import tiled
 
 MAX_DELAY = 64
 """A frame comes out before this many more have gone in."""
@@ -34,7 +36,7 @@ class Scheduler:
                 f"{runner.engine.name} does not tell dirt, scratches and grain apart; "
                 "give all four strengths the same value"
             )
-        self._runner, self._strengths, self._threads = runner, strengths, threads
+        self._runner, self._strengths, self._threads = tiled(runner), strengths, threads
         self._pool: Executor = Inline()
         self.close()
 
@@ -77,7 +79,9 @@ class Scheduler:
         self._pending: deque[tuple[int, Future[list[Restored]]]] = deque()
 
     def _begin(self, picture: Picture) -> None:
-        self._size = self._runner.engine.manifest.traits.padded(*picture.size)
+        traits = self._runner.engine.manifest.traits
+        self._size = traits.padded(*picture.size)
+        memory.check(self._runner, self._size, sum(block_sizes(traits, self._size)))
         self._runner.prepare(*self._size)
         if self._threads > 1:
             self._pool = ThreadPoolExecutor(self._threads, "ofr")

@@ -18,7 +18,7 @@ from ofr_sdk.results import Picture
 
 _REACH = 3  # frames; a flash or a blotch may be shown twice
 _THUMBNAIL = (64, 48)
-_SAME_SHOT = 0.5
+_SAME_SHOT = 0.35
 _FLASH_STEP, _FLASH_SHARE = 0.2, 0.6
 
 
@@ -92,7 +92,7 @@ def _is_flash(before: np.ndarray, own: np.ndarray, after: np.ndarray) -> bool:
 def _same_shot(a: np.ndarray, b: np.ndarray) -> bool:
     if abs(np.median(a - b)) > 1.5 * _FLASH_STEP:
         return False
-    return _likeness(a, b) > _SAME_SHOT or _likeness(a, warp(b, search(a, b))) > _SAME_SHOT + 0.1
+    return _likeness(a, b) > _SAME_SHOT or _likeness(a, warp(b, search(a, b))) > _SAME_SHOT + 0.05
 
 
 def _likeness(a: np.ndarray, b: np.ndarray) -> float:

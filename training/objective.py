@@ -43,7 +43,7 @@ class Objective(nn.Module):
         loss, picture, target = self.loss, self._judged(out, aim), batch["target"]
         masks = batch["true_masks"].float()
         damage = 1 - (1 - masks[:, :, :1]) * (1 - masks[:, :, 1:])
-        distance = pixel.l1 if loss.pixel == "l1" else pixel.rms
+        distance = {"l1": pixel.l1, "rms": pixel.rms, "log": pixel.log}[loss.pixel]
         terms = {
             "pixel": distance(
                 (picture.float() - target).transpose(0, 1),

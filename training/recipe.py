@@ -58,7 +58,7 @@ class Damage:
 class Loss:
     """The weight of each term, and its own settings. A weight of 0 leaves the term out."""
 
-    pixel: Literal["l1", "rms"] = "l1"
+    pixel: Literal["l1", "rms", "log"] = "l1"
     damage_weight: float = 0.0
     """A damaged pixel counts 1 + this."""
     masks: float = 0.0

@@ -42,7 +42,7 @@ class CpuRunner(Runner):
 
     def run(self, stage: str, tensors: Mapping[str, Tensor]) -> Tensors:
         if stage == "warp":  # OpenCV is several times faster than GridSample
-            return {"warped": warp(tensors["image"][0, 0], tensors["flow"][0])[None, None]}
+            return {"warped": warp(tensors["image"][0], tensors["flow"][0])[None]}
         spec = self.engine.manifest.stages[stage]
         names = list(spec.outputs)
         outputs = self._sessions[stage].run(names, {name: tensors[name] for name in spec.inputs})

@@ -1,0 +1,57 @@
+"""Chroma, which the networks do not see. It may change only as much as luma did nearby."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from ofr_sdk.flow import warp
+
+_ALLOWANCE = 1.5  # chroma's change, as a multiple of luma's
+
+
+def is_flat(chroma: np.ndarray) -> bool:
+    """Whether it is one value throughout, as for grey or evenly tinted film, and so must stay."""
+    return all(np.ptp(plane[::16]) == 0 and np.ptp(plane) == 0 for plane in chroma)
+
+
+def halved(plane: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """A plane at half of the frame's `size`, where chroma is compared."""
+    wanted = (size[1] + 1) // 2, (size[0] + 1) // 2
+    if plane.shape[::-1] == wanted:
+        return plane
+    return cv2.resize(plane, wanted, interpolation=cv2.INTER_AREA)
+
+
+def change(
+    chroma: np.ndarray,
+    small: np.ndarray,
+    neighbours: Sequence[tuple[np.ndarray, np.ndarray]],
+    luma_change: np.ndarray,
+    damage: np.ndarray,
+) -> np.ndarray:
+    """The repair of a frame's (2, h, w) chroma.
+
+    All else is `halved`: the same chroma; its two neighbours', each with the flow to it in frame
+    pixels; the size of the change to luma; and the damage mask.
+    """
+    allowed = _ALLOWANCE * cv2.blur(luma_change, (3, 3)) + damage
+    sound = 1.001 - damage
+    support = cv2.blur(sound, (5, 3))
+    size = chroma.shape[2], chroma.shape[1]
+    limit = cv2.resize(allowed, size)
+    changes = np.empty_like(chroma)
+    for index, own in enumerate(small):
+        before, after = (warp(c[index], flow / 2, cv2.INTER_LINEAR) for c, flow in neighbours)
+        median = np.maximum(np.minimum(before, after), np.minimum(np.maximum(before, after), own))
+        # Neighbours that agree with the median join the average; others have moved or are dirty.
+        spread = np.clip(before - median, -0.008, 0.008) + np.clip(after - median, -0.008, 0.008)
+        estimate = median + (spread + np.clip(own - median, -0.008, 0.008)) / 3
+        # A scratch may be in all three frames, so narrow damage is bridged from its sides.
+        bridged = cv2.blur(estimate * sound, (5, 3)) / support
+        estimate += damage * np.clip(3 * support - 0.3, 0, 1) * (bridged - estimate)
+        estimate = cv2.resize(estimate, size)
+        np.clip(estimate - chroma[index], -limit, limit, out=changes[index])
+    return changes
