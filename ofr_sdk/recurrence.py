@@ -5,7 +5,7 @@ Each stage takes what it names from the tensors on offer:
 
     encode    frame, previous, next, flow_previous, flow_next        -> features
     forward,  the above, the features, neighbour, flow, keep,
-    backward  and last_<name> for each <name> of its own state       -> state
+    backward  and last_<name> for each <name> of its own state       -> state       (optional)
     fuse      the frame's tensors, forward_<name>, backward_<name>   -> picture, masks
     correct   the frame's tensors, picture                           -> corrected   (optional)
     warp      image, flow                                            -> warped      (optional)
@@ -78,6 +78,9 @@ def sweep(
     """The state after each frame, in the order given. Without `state`, a pass starts."""
     side = SOURCE_OF[direction]
     for tensors in encoded:
+        if not stages.inputs(direction):
+            yield {}
+            continue
         frame, flow = tensors["frame"], tensors[f"flow_{side}"]
         last = state | {"keep": stages.keep(frame)} if state else stages.start(direction, frame)
         offered = tensors | {"neighbour": tensors.get(side), "flow": flow, "keep": last["keep"]}

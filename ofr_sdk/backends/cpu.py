@@ -8,6 +8,7 @@ import numpy as np
 import onnxruntime as ort
 
 from ofr_sdk.backends.base import Runner
+from ofr_sdk.backends.cpu_scan import with_cpu_scan
 from ofr_sdk.engine import Engine
 from ofr_sdk.errors import EngineError
 from ofr_sdk.flow import warp
@@ -29,7 +30,7 @@ class CpuRunner(Runner):
         for stage in engine.graphs.keys() - {"warp"}:
             try:
                 self._sessions[stage] = ort.InferenceSession(
-                    engine.graphs[stage], options, providers=["CPUExecutionProvider"]
+                    with_cpu_scan(engine.graphs[stage]), options, providers=["CPUExecutionProvider"]
                 )
             except Exception as error:  # ONNX Runtime's errors share no narrower base
                 raise EngineError(f"{engine.name}: stage {stage} does not load: {error}") from error

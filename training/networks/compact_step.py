@@ -41,7 +41,7 @@ class ConditionedBlock(nn.Module):
     def forward(
         self, x: Tensor, gate: Tensor, residual: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        severity = self.severity(residual.abs()) + gate * self.severity_of_gate.to(gate.dtype)
+        severity = self.severity(residual) + gate * self.severity_of_gate.to(gate.dtype)
         condition = self.condition(act(severity).mean((2, 3), keepdim=True))
         shift, scale, amount = self.modulation(condition).chunk(3, 1)
         normed = to_map(F.layer_norm(to_tokens(x), (self.mix.in_channels,)))
@@ -70,12 +70,12 @@ class ScanBlock(nn.Module):
 class Step(nn.Module):
     def __init__(self, width: int, backbone: nn.Module) -> None:
         super().__init__()
-        self.observe = conv(width + MEMORY + PIXELS, width, 1)
+        self.observe = conv(width + MEMORY + 2 * PIXELS, width, 1)
         self.pyramid = DilationPyramid(width, 16, stem=1, head=1)
         self.recall = conv(MEMORY, width, 1)
         self.context = conv(16, width, 1)
         self.backbone = backbone
-        self.trust = conv(width, PIXELS, 1, zero=True)
+        self.trust = conv(width + PIXELS, PIXELS, 1, zero=True)
         self.paint = conv(width, PIXELS, 1, zero=True)
         self.remember = conv(width, MEMORY - 1, 1)
 
@@ -91,13 +91,15 @@ class Step(nn.Module):
         memory = flow_warp(last_memory, flow / CELL).to(features.dtype)
         change = (to_cells(aligned_estimate) - cells) * keep
         residual = evidence(change).to(features.dtype)
-        seen = act(self.observe(torch.cat([features, memory, residual], 1)))
+        size = residual.abs()
+        seen = act(self.observe(torch.cat([features, memory, residual, size], 1)))
         context = self.pyramid.features(seen)
         logits = self.pyramid.head(context) - 2
         gate = logits.sigmoid()
         fused = seen + gate * (self.recall(memory) - seen)  # DART's equation 2
-        x, extras = self.backbone(fused + self.context(context), gate, residual)
-        estimate = cells + self.trust(x).sigmoid() * change + 0.1 * self.paint(x)
+        x, extras = self.backbone(fused + self.context(context), gate, size)
+        trust = self.trust(torch.cat([x, size], 1)).sigmoid()
+        estimate = cells + trust * change + 0.1 * self.paint(x)
         return extras | {
             "estimate": to_pixels(estimate),
             "memory": torch.cat([self.remember(x).tanh(), gate], 1),

@@ -1,0 +1,103 @@
+"""The compact models' last stage: blend real pixels, filter the blend, and mark the damage."""
+
+from __future__ import annotations
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ofr_sdk.training.networks.cells import (
+    PIXELS,
+    Detail,
+    Residual,
+    act,
+    conv,
+    evidence,
+    to_cells,
+    to_pixels,
+)
+from ofr_sdk.training.networks.compact_step import MEMORY
+
+
+class Head(nn.Module):
+    """`before` and `after` are the aligned neighbours, less the frame itself (`cells`)."""
+
+    extra_inputs: int
+    blends: int
+
+    def __init__(self, features: int, width: int, context: int, blocks: int) -> None:
+        super().__init__()
+        self.gather = conv(features + self.extra_inputs, width, 1)
+        self.near = nn.Sequential(*(Residual(width) for _ in range(blocks - 1)))
+        self.down = nn.Conv2d(width, context, 2, 2)
+        self.far = nn.Sequential(*(Residual(context) for _ in range(blocks)))
+        self.up = conv(context, width, 1)
+        self.merge = Residual(width)
+        self.weights = nn.ModuleList(conv(width, PIXELS, 1, zero=True) for _ in range(self.blends))
+        self.detail = Detail(features)
+        self.review = conv(2 * features, width, 1)
+        self.dropped = conv(PIXELS, features, 1)
+        self.regain = conv(width, features, 1)
+        self.shrink = conv(width, features, 1)
+        self.paint = conv(width, features, 1)
+        self.synthesis = conv(features, PIXELS, 3, zero=True)
+        self.masks = conv(width, 2 * PIXELS, 1, zero=True)
+
+    def _survey(self, features: Tensor, *extras: Tensor) -> Tensor:
+        inputs = torch.cat([features, *(extra.to(features.dtype) for extra in extras)], 1)
+        x = self.near(act(self.gather(inputs)))
+        far = self.up(self.far(act(self.down(x))))
+        return self.merge(x + F.interpolate(far, scale_factor=2.0))
+
+    def _finish(self, x: Tensor, cells: Tensor, change: Tensor) -> dict[str, Tensor]:
+        # Learned transform-domain shrinkage takes the grain and scratches that no neighbour can,
+        # and gives back detail that the blend dropped.
+        blend = cells + change
+        detail = self.detail(blend)
+        x = act(x + self.review(torch.cat([detail, 2 * detail.abs()], 1)))
+        regained = self.dropped(evidence(-change)) * self.regain(x)
+        filtered = self.synthesis(detail * self.shrink(x).sigmoid() + regained + self.paint(x))
+        logits = self.masks(x) - 3
+        # Exactly 0 away from damage, and never more than 1 together.
+        dirt, scratch = (0.5 * logits + 0.75).clamp(0, 1).chunk(2, 1)
+        return {
+            "picture": to_pixels(blend + 0.1 * filtered.to(blend.dtype)),
+            "masks": to_pixels(torch.cat([dirt, torch.minimum(scratch, 1 - dirt)], 1)),
+            "mask_logits": to_pixels(logits),
+        }
+
+
+class RecurrentHead(Head):
+    extra_inputs = 2 * MEMORY + 4 * PIXELS
+    blends = 3
+
+    def forward(
+        self,
+        features: Tensor,
+        cells: Tensor,
+        before: Tensor,
+        after: Tensor,
+        forward_estimate: Tensor,
+        forward_memory: Tensor,
+        backward_estimate: Tensor,
+        backward_memory: Tensor,
+    ) -> dict[str, Tensor]:
+        past, future = to_cells(forward_estimate) - cells, to_cells(backward_estimate) - cells
+        a, b = evidence(past), evidence(future)
+        x = self._survey(features, forward_memory, backward_memory, a, b, a.abs(), b.abs())
+        between, side, raw = (layer(x) for layer in self.weights)
+        estimate = past + between.sigmoid() * (future - past)
+        neighbour = before + side.sigmoid() * (after - before)
+        return self._finish(x, cells, estimate + (raw - 2).sigmoid() * (neighbour - estimate))
+
+
+class ThreeFrameHead(Head):
+    extra_inputs = 2 * PIXELS
+    blends = 2
+
+    def forward(
+        self, features: Tensor, cells: Tensor, before: Tensor, after: Tensor
+    ) -> dict[str, Tensor]:
+        x = self._survey(features, evidence(before).abs(), evidence(after).abs())
+        side, amount = (layer(x).sigmoid() for layer in self.weights)
+        return self._finish(x, cells, amount * (before + side * (after - before)))
