@@ -31,10 +31,13 @@ def connected(address: str) -> Iterator[None]:
             stack.enter_context(_loopback_only())
         home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         stack.callback(ray.shutdown)
-        if address == LOCAL:
-            _start_private(home)
-        else:
-            _join(address)
+        try:
+            if address == LOCAL:
+                _start_private(home)
+            else:
+                ray.init(address, logging_level="error")
+        except Exception as error:  # Ray raises some of these as plain exceptions
+            raise BackendError(f"the Ray cluster {address!r} is not available: {error}") from error
         yield
 
 
@@ -62,15 +65,6 @@ def _environment(values: dict[str, str]) -> Iterator[None]:
         for name in values:
             del os.environ[name]
         os.environ.update(before)
-
-
-def _join(address: str) -> None:
-    import ray
-
-    try:
-        ray.init(address, logging_level="error")
-    except (ConnectionError, ValueError) as error:
-        raise BackendError(f"no Ray cluster answers at {address}: {error}") from error
 
 
 def _start_private(home: Path) -> None:

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Self
 import av
 import numpy as np
 
+from ofr_sdk import __version__
 from ofr_sdk.errors import EngineError, FrameError, MediaError
 from ofr_sdk.jobs import evidence, notes, record
 from ofr_sdk.jobs.assembly import Assembly
@@ -110,7 +111,7 @@ class Job:
         # An engine's name is only a label, and PyAV's version decides the encoders' headers.
         identity = self._facts | {"engine": self._facts["engine"] | {"name": None}}
         self._work = Workspace(
-            destination.work, identity | {"versions": [record.VERSION, av.__version__]}
+            destination.work, identity | {"versions": [__version__, av.__version__]}
         )
         self._assembly = Assembly(self._work, source, self._products, options.frames)
         self._notes = source.notes + losses + notes.header_losses(source, destination.codec)

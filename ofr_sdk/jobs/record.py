@@ -9,13 +9,13 @@ import sys
 from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any
 
 import av
 
+from ofr_sdk import __version__
 from ofr_sdk.jobs.options import Options
 from ofr_sdk.media.reel import Reel
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from ofr_sdk.restorer import Restorer
 
 FORMAT_VERSION = 1
-VERSION = version("ofr-sdk")
 _LIBRARIES = ("av", "numpy", "cv2", "onnxruntime", "tensorrt", "tensorrt_rtx")
 
 
@@ -68,7 +67,7 @@ def picture(reel: Reel) -> dict[str, Any]:
 
 
 def heading() -> dict[str, Any]:
-    versions = {"ofr-sdk": VERSION, "python": platform.python_version()}
+    versions = {"ofr-sdk": __version__, "python": platform.python_version()}
     versions |= {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
     return {
         "format_version": FORMAT_VERSION,
