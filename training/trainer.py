@@ -49,7 +49,7 @@ class Trainer:
         self._failures = 0
         if recipe.run.compile:
             for module in network.children():
-                module.compile()
+                module.compile(dynamic=False)
 
     @property
     def steps(self) -> int:

@@ -1,0 +1,1 @@
+"""What `ofr bench` measures: time and memory through each interface."""

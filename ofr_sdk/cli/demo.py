@@ -1,0 +1,43 @@
+"""Make a damaged clip, restore it, and write a before-and-after picture."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from ofr_sdk.errors import MediaError
+
+FRAMES, SIZE = 24, (360, 480)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder", nargs="?", type=Path, default="ofr-demo", help="default: ofr-demo"
+    )
+    parser.add_argument("--engine", help="a .ofr file or a shipped name")
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier demo")
+
+
+def run(args: argparse.Namespace) -> None:
+    import av
+    import cv2
+    import numpy as np
+
+    from ofr_sdk.bench.films import write_film
+    from ofr_sdk.restorer import Restorer
+    from ofr_sdk.training.sample import damaged_film
+
+    paths = [args.folder / name for name in ("damaged.mkv", "restored.mkv", "before-after.png")]
+    if not args.overwrite and (taken := [path for path in paths if path.exists()]):
+        raise MediaError(f"{taken[0]} exists; pass --overwrite, or name another folder")
+    restorer = Restorer(args.engine)
+    args.folder.mkdir(parents=True, exist_ok=True)
+    write_film(paths[0], damaged_film(FRAMES, SIZE))
+    restorer.restore_file(paths[0], paths[1], overwrite=True)
+    films = []
+    for path in paths[:2]:
+        with av.open(str(path.absolute())) as container:
+            films.append([frame.to_ndarray(format="bgr24") for frame in container.decode(video=0)])
+    most_changed = max(zip(*films, strict=True), key=lambda pair: cv2.norm(pair[0], pair[1]))
+    paths[2].write_bytes(cv2.imencode(".png", np.hstack(most_changed))[1].tobytes())
+    print(*paths, sep="\n")

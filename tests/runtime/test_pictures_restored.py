@@ -1,0 +1,137 @@
+"""What the shipped engines remove, and what they must leave."""
+
+import cv2
+import numpy as np
+import pytest
+from support.films import dirty, psnr, restored, shot
+
+from ofr_sdk import Restorer, SettingError
+from ofr_sdk.engine import shipped_names
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_dirt_grain_and_flicker_go(name):
+    clean = shot(14)
+    frames, specks = dirty(clean, flicker=0.04)
+    result = restored(Restorer(name, backend="cpu"), frames)
+    assert psnr(result, clean) > psnr(frames, clean) + 7
+    assert psnr(result[specks], clean[specks]) > 26
+    assert np.diff((result - clean).mean((1, 2))).std() < 0.002
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_a_clean_shot_is_left_alone(name):
+    clean = shot(10)
+    assert psnr(restored(Restorer(name, backend="cpu"), clean), clean) > 45
+
+
+def test_a_persistent_scratch_goes(restorer):
+    clean = shot(12)
+    frames = dirty(clean, specks=0, grain=0.01)[0]
+    frames[:, :, 100] += 0.5 * (1 - frames[:, :, 100])
+    frames[:, :, 101] += 0.25 * (1 - frames[:, :, 101])
+    line = np.s_[:, :, 99:103]
+    assert psnr(restored(restorer, frames)[line], clean[line]) > psnr(frames[line], clean[line]) + 8
+
+
+def test_a_large_hole_is_filled_straight(restorer):
+    clean = shot(7, (160, 200))
+    frames = dirty(clean, specks=0, grain=0.005)[0]
+    hole = cv2.ellipse(np.zeros((160, 200), np.uint8), (90, 70), (55, 35), 0, 0, 360, 1, -1) > 0
+    frames[3][hole] = 1
+    assert psnr(restored(restorer, frames)[3][hole], clean[3][hole]) > 28
+
+
+def test_repeats_cost_little_and_are_reported(restorer):
+    clean = shot(18)
+    frames = dirty(clean)[0]
+    order = np.repeat(np.arange(18), [1, 2] * 9)
+    coding = np.random.default_rng(1).normal(0, 0.002, frames[order].shape).astype(np.float32)
+    done = list(restorer.process(frames[order] + coding, details=True))
+    assert [item.repeat for item in done] == list(np.diff(order, prepend=-1) == 0)
+    plain = psnr(restored(restorer, frames)[order], clean[order])
+    assert psnr([item.frame for item in done], clean[order]) > plain - 0.5
+
+
+def test_a_still_quiet_shot_is_not_a_run_of_repeats(restorer):
+    frames = dirty(shot(12, speed=0), specks=0, grain=0.002)[0]
+    assert not any(item.repeat for item in restorer.process(frames, details=True))
+
+
+def test_flicker_flashes_and_blotches_are_not_cuts(restorer):
+    frames = np.concatenate([dirty(shot(14), flicker=0.08)[0], dirty(shot(6, photo="coins"))[0]])
+    frames[4] = 1
+    frames[9, :, :42] = 0
+    done = list(restorer.process(frames, details=True))
+    assert [item.index for item in done if item.cut] == [14]
+    assert (done[4].frame == 1).all()
+
+
+def test_a_flash_does_not_brighten_its_neighbours(restorer):
+    frames = shot(13)
+    frames[6] = 1
+    assert np.abs((restored(restorer, frames) - frames).mean((1, 2))).max() < 0.002
+
+
+@pytest.mark.parametrize("flicker", [0, 0.03])
+def test_a_fade_keeps_its_curve(restorer, flicker):
+    level = np.clip(np.linspace(1.8, -0.3, 50), 0, 1).astype(np.float32)
+    clean = shot(50, (48, 64), speed=0.3) * level[:, None, None]
+    result = restored(restorer, dirty(clean, specks=0, grain=0, flicker=flicker)[0])
+    assert np.abs((result - clean).mean((1, 2))).max() < 0.003 + flicker / 2
+    assert result[-4:].max() < 0.01
+
+
+def test_uneven_flicker_with_an_offset_goes():
+    clean = shot(24, speed=0.5)
+    rng = np.random.default_rng(0)
+    gain, tilt, offset = rng.normal(0, 0.03, (3, 24, 1, 1)).astype(np.float32)
+    frames = clean * (1 + gain + tilt * np.linspace(-1, 1, 128, dtype=np.float32)) + offset / 3
+    result = restored(Restorer(backend="cpu", dirt=0, scratch=0, grain=0), frames)
+    assert np.diff(result - clean, axis=0).std() < np.diff(frames - clean, axis=0).std() / 8
+
+
+def test_without_grain_and_flicker_only_damage_changes():
+    clean = shot(10)
+    frames, specks = dirty(clean, grain=0.025)
+    frames = (frames * 65535).astype(np.uint16)
+    done = list(Restorer(backend="cpu", grain=0, flicker=0).process(frames, details=True))
+    result = np.stack([item.frame for item in done])
+    untouched = np.stack([~item.masks.any(0) for item in done])
+    assert untouched.mean() > 0.95
+    np.testing.assert_array_equal(result[untouched], frames[untouched])
+    # The repair has about the grain of its surroundings.
+    assert 0.7 * 0.025 < (result / 65535 - clean)[specks].std() < 1.6 * 0.025
+
+
+def test_each_strength_rules_its_own_damage():
+    clean = shot(10)
+    frames, specks = dirty(clean)
+    result = restored(Restorer(backend="cpu", dirt=0), frames)
+    assert np.median(result[specks]) > 0.9
+    assert psnr(result[~specks], clean[~specks]) > psnr(frames[~specks], clean[~specks]) + 3
+
+
+@pytest.mark.parametrize("value", [-0.1, 1.5, float("nan"), "1"])
+def test_a_strength_out_of_range_is_named(value):
+    with pytest.raises(SettingError, match="scratch"):
+        Restorer(scratch=value)
+
+
+def test_dirt_goes_from_colour_too(restorer):
+    clean = shot(10, photo="astronaut")
+    frames, specks = dirty(clean, grain=0.005)
+    error = restored(restorer, frames) - clean
+    before = frames - clean
+
+    def colourfulness(e):
+        return np.abs(e[..., 0] - e[..., 2])[specks].mean()
+
+    assert colourfulness(error) < colourfulness(before) / 3
+
+
+def test_a_tint_is_kept(restorer):
+    tint = np.float32([1, 0.8, 0.5])
+    result = restored(restorer, dirty(shot(10), flicker=0.03)[0][..., None] * tint)
+    means = result.mean((1, 2))
+    np.testing.assert_allclose(means / means[:, :1], np.tile(tint, (10, 1)), atol=0.01)

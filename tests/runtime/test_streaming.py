@@ -1,0 +1,120 @@
+"""What holds however a film is fed to the scheduler."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.films import dirty, psnr, restored, shot
+
+from ofr_sdk import EngineError, Restorer, recurrence
+from ofr_sdk.engine import SHIPPED, shipped_names
+from ofr_sdk.flow import PRESETS
+from ofr_sdk.scheduler import MAX_DELAY
+from ofr_sdk.training import checkpoint
+from ofr_sdk.training.damage.film import Damaged
+from ofr_sdk.training.pool import align
+
+SMALL = (40, 56)
+quick = settings(max_examples=8, deadline=None, derandomize=True, database=None)
+
+
+@pytest.fixture(scope="module")
+def reel(restorer):
+    first = dirty(shot(45, SMALL), 1, specks=1, flicker=0.04)[0]
+    second = dirty(shot(23, SMALL, "coins"), 2, specks=1, flicker=0.04)[0]
+    frames = np.concatenate([first, np.repeat(second, [1, 2, 1] * 7 + [1, 1], 0)])
+    return frames, restored(restorer, frames)
+
+
+@quick
+@given(splits=st.lists(st.integers(0, 75), max_size=6))
+def test_any_split_gives_the_same_frames(restorer, reel, splits):
+    frames, whole = reel
+    done = [f for part in np.split(frames, sorted(splits)) for f in restorer.push(list(part))]
+    np.testing.assert_array_equal(done + restorer.flush(), whole)
+
+
+def test_threads_do_not_change_the_result(reel):
+    np.testing.assert_array_equal(restored(Restorer(backend="cpu", threads=1), reel[0]), reel[1])
+
+
+def test_a_shot_alone_equals_that_shot_in_its_reel(restorer, reel):
+    frames, whole = reel
+    np.testing.assert_array_equal(restored(restorer, frames[:45]), whole[:45])
+    np.testing.assert_array_equal(restored(restorer, frames[45:]), whole[45:])
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_the_engine_equals_the_training_unroll(name):
+    frames = dirty(shot(9, (64, 80)))[0]
+    # The network sees deflickered frames, while the flow comes from the frames as given.
+    steadied = restored(Restorer(name, backend="cpu", dirt=0, scratch=0, grain=0), frames)
+    network = checkpoint.load(SHIPPED / f"{name}.safetensors")
+    flows = align(Damaged(frames, frames, frames), PRESETS[network.traits.motion])
+    clip = [
+        {side: torch.from_numpy(flows[side][t][None]) for side in ("flow_previous", "flow_next")}
+        | {
+            side: torch.from_numpy(steadied[index][None, None])
+            for side, index in (("frame", t), ("previous", abs(t - 1)), ("next", 8 - abs(7 - t)))
+        }
+        for t in range(9)
+    ]
+    with torch.no_grad():
+        expected = np.stack([r["picture"][0, 0] for r in recurrence.unroll(network, clip)[0]])
+    assert psnr(restored(Restorer(name, backend="cpu"), frames), expected.clip(0, 1)) > 70
+
+
+@quick
+@given(height=st.integers(1, 70), width=st.integers(1, 70), count=st.integers(1, 5))
+def test_any_size_and_length(restorer, height, width, count):
+    frames = np.random.default_rng(0).integers(0, 256, (count, height, width, 3), np.uint8)
+    result = restored(restorer, frames)
+    assert (result.shape, result.dtype) == (frames.shape, frames.dtype)
+
+
+@quick
+@given(pattern=st.lists(st.integers(1, 4), min_size=1, max_size=5))
+def test_the_delay_is_bounded_whatever_repeats(restorer, pattern):
+    film = dirty(shot(100, (24, 32)), specks=0)[0]
+    frames = np.repeat(film, np.resize(pattern, 100), 0)[:130]
+    out = 0
+    for count, frame in enumerate(frames, 1):
+        out += len(restorer.push([frame]))
+        assert count - out <= MAX_DELAY
+    assert out + len(restorer.flush()) == len(frames)
+
+
+def test_what_is_held_does_not_grow_with_length():
+    restorer = Restorer(backend="cpu", threads=1)
+    run, alive, counts = restorer.runner.run, [], []
+
+    def watched(stage, tensors):
+        outputs = run(stage, tensors)
+        alive.extend(map(weakref.ref, outputs.values()))
+        return outputs
+
+    restorer.runner.run = watched
+    frames = dirty(shot(640, (24, 32), speed=0.1), specks=0)[0]
+    for index, _ in enumerate(restorer.process(iter(frames))):
+        if index in (64, 576):
+            gc.collect()
+            counts.append(
+                (sum(ref() is not None for ref in alive), len(gc.get_objects()) - len(alive))
+            )
+    assert 0 < counts[1][0] <= counts[0][0]
+    assert counts[1][1] <= counts[0][1] + 200
+
+
+def test_a_nan_stops_the_stream():
+    restorer = Restorer(backend="cpu")
+    run = restorer.runner.run
+    restorer.runner.run = lambda stage, tensors: {
+        name: value * np.float32("nan") if name == "picture" else value
+        for name, value in run(stage, tensors).items()
+    }
+    with pytest.raises(EngineError, match="NaN"):
+        restored(restorer, shot(3, SMALL))
