@@ -33,7 +33,7 @@ class TorchCudaRunner(DeviceRunner):
             self._network = copy.deepcopy(engine.network).to(self._stream.device)
             for module in self._network.modules():
                 if isinstance(module, nn.Conv2d):  # the layout that tensor cores read
-                    module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                    module.to(memory_format=torch.channels_last)
             torch.cuda.synchronize(device)  # the weights went by torch's stream, not ours
 
     def load(self, size: tuple[int, int]) -> Mapping[str, Program]:

@@ -35,7 +35,7 @@ class TorchEngine(LiveEngine):
         else:
             from ofr_sdk.training.checkpoint import load
 
-            network, name = load(source), str(source)
+            network, name = load(os.fspath(source)), str(source)
         self.network = network.cpu().float().eval().requires_grad_(False)
         super().__init__(describe(self.network, fp16), {}, name)
 

@@ -44,7 +44,7 @@ def creators(trt: Any) -> dict[str, Any]:
 
         def __init__(self, attributes: dict[str, str]) -> None:
             for interface in Plugin.__bases__:
-                interface.__init__(self)  # type: ignore[misc]
+                interface.__init__(self)
             self.plugin_name = type(self).__name__
             self.plugin_namespace, self.plugin_version = NAMESPACE, VERSION
             self.num_outputs = 1

@@ -53,7 +53,7 @@ class _Lane:
             context.stream(),
             context.event(),
         )
-        self._bytes = (ctypes.c_byte * size).from_address(self.pinned.handle)
+        self._bytes = memoryview((ctypes.c_byte * size).from_address(self.pinned.handle))
 
     def view(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         return np.frombuffer(self._bytes, dtype).reshape(shape)

@@ -58,7 +58,8 @@ class Plans:
         label, key = self._entry(stage, size)
         stages = list(self.engine.manifest.stages)
         subject = f"the {self.backend} plan for stage {stage} at {size[1]}x{size[0]}"
-        log.info("building %s (%d of %d)", subject, stages.index(stage) + 1, len(stages))
+        # A warning, because that shows with no logging set up, and a build can take minutes.
+        log.warning("building %s (%d of %d)", subject, stages.index(stage) + 1, len(stages))
         request = key | {"device": self.gpu and self.gpu.ordinal}
         try:
             plan = run_builder(self.engine.graphs[stage], request)

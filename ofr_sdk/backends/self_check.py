@@ -102,7 +102,7 @@ def _probe_clip(manifest: Manifest, size: tuple[int, int]) -> list[np.ndarray]:
     frames = []
     for index in range(FRAMES):
         left, top = ((FRAMES - index) * step for step in DRIFT)
-        frame = scene[top : top + height, left : left + width].copy()
+        frame = scene[top : top + height, left : left + width].astype(np.float32)
         frame += 0.02 * random.standard_normal(size, np.float32)
         x, y = (int(random.integers(side)) for side in (width, height))
         cv2.circle(frame, (x, y), 1 + min(size) // 16, float(index % 2), cv2.FILLED)

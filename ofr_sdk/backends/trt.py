@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ofr_sdk.backends.cache import PlanCache
 from ofr_sdk.backends.context import Context, Resource, find_gpu
@@ -53,6 +53,15 @@ class TensorRtRunner(DeviceRunner):
         raise BackendError(
             f"{self.engine.name}: the plan for stage {stage} does not load: {reason}"
         )
+
+
+class _Launch(NamedTuple):
+    needs: object
+    """What must outlive the function: a graph's execution context, or a context's configuration."""
+    function: Callable[[], None]
+
+    def __call__(self) -> None:
+        self.function()
 
 
 class _Program:
@@ -106,8 +115,7 @@ class _TensorRtProgram(_Program):
         except (BackendError, CudaError) as error:  # loops on the device cannot be captured
             log.info("stage %s runs without a CUDA graph: %s", self.stage, error)
             return enqueue
-        # The default argument keeps the execution context, which the graph uses, alive.
-        return lambda _=enqueue: call("cuGraphLaunch", graph.handle, self.memory.stream)
+        return _Launch(enqueue, lambda: call("cuGraphLaunch", graph.handle, self.memory.stream))
 
 
 class _RtxProgram(_Program):
@@ -122,4 +130,4 @@ class _RtxProgram(_Program):
         config.cuda_graph_strategy = trt.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE
         enqueue = self._attach(self.plan.create_execution_context(config), inputs, outputs)
         enqueue()  # so that it captures now, while no other thread uses the driver
-        return lambda _=config: enqueue()  # the configuration must outlive the execution context
+        return _Launch(config, enqueue)

@@ -105,9 +105,16 @@ def test_a_missing_package_names_its_extra(engine, libraries):
 
 
 @without_gpu
-def test_the_real_onnx_runtime_is_not_let_fall_back_to_the_cpu(engine, driver):
+def test_the_real_onnx_runtime_is_not_let_fall_back_to_the_cpu(engine, driver, capfd):
     """With a driver that seems to be there, it still cannot load its CUDA provider."""
     with pytest.raises(BackendError, match=r"onnxruntime-gpu\[cuda,cudnn\]"):
+        open_runner(engine, "cuda")
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_missing_cudnn_shows_on_opening(engine, libraries):
+    libraries.has_cudnn = False
+    with pytest.raises(BackendError, match=r"pip install .*cudnn.* \(cannot load libcudnn\)"):
         open_runner(engine, "cuda")
 
 

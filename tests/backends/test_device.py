@@ -176,3 +176,10 @@ def test_plugins_are_registered_for_tensorrt_and_never_for_rtx(engine, libraries
     assert not libraries.registry
     open_runner(engine, "tensorrt")
     assert libraries.registry.keys() == {"SelectiveScan", "FlowWarp"}
+
+
+def test_onnx_runtime_gets_fresh_inputs_when_it_reads_them_on_the_cpu(engine, libraries):
+    frames = film(3, *SIZE)
+    expected = restore(open_runner(engine, "cuda"), frames)
+    libraries.inputs_read_by_cpu = True
+    assert np.array_equal(restore(open_runner(engine, "cuda"), frames), expected)

@@ -58,6 +58,8 @@ class StandInLibraries:
         self.faults = {}
         """For a graph, a function that alters its outputs."""
         self.registry = {}
+        self.inputs_read_by_cpu = False
+        self.has_cudnn = True
 
     @contextmanager
     def installed(self):
@@ -90,7 +92,7 @@ class StandInLibraries:
         module.InferenceSession = lambda *arguments, **named: CudaSession(self, *arguments, **named)
         return module
 
-    def enqueue(self, graph, session, buffers, stream):
+    def enqueue(self, graph, session, buffers, stream, copies=None):
         """Queue a graph on `buffers`, which gives each tensor's address, shape and type."""
         inputs, outputs = (
             [t.name for t in ts] for ts in (session.get_inputs(), session.get_outputs())
@@ -100,7 +102,7 @@ class StandInLibraries:
             self.driver.check_extent(array.ctypes.data, array.nbytes)
 
         def work():
-            results = session.run(outputs, {name: arrays[name] for name in inputs})
+            results = session.run(outputs, {name: arrays[name] for name in inputs} | (copies or {}))
             for name, result in zip(outputs, results, strict=True):
                 assert result.shape == arrays[name].shape
                 arrays[name][...] = self.faults.get(graph, np.asarray)(result)
@@ -217,14 +219,29 @@ class CudaSession:
     def get_provider_graph_assignment_info(self):
         return self._real.get_provider_graph_assignment_info()  # so every node is on the CPU
 
+    def get_input_memory_infos(self):
+        on_gpu = ort.OrtMemoryInfo(
+            "Cuda", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+        )
+        return (
+            self._real.get_input_memory_infos() if self._libraries.inputs_read_by_cpu else [on_gpu]
+        )
+
+    def run(self, output_names, input_feed):
+        if not self._libraries.has_cudnn:
+            raise RuntimeError("cannot load\nlibcudnn")
+        return self._real.run(output_names, input_feed)
+
     def io_binding(self):
-        real, buffers = self._real.io_binding(), {}
+        real, buffers, copies = self._real.io_binding(), {}, {}
 
         def binder(method):
             def bind(name, device_type, device_id, element_type, shape, buffer_ptr):
                 assert device_type == "cuda"
                 method(name, "cpu", device_id, element_type, shape, buffer_ptr)
                 buffers[name] = buffer_ptr, shape, element_type
+                if self._libraries.inputs_read_by_cpu and method == real.bind_input:
+                    copies[name] = array_at(*buffers[name]).copy()
 
             return bind
 
@@ -232,7 +249,10 @@ class CudaSession:
             bind_input=binder(real.bind_input),
             bind_output=binder(real.bind_output),
             buffers=buffers,
+            copies=copies,
         )
 
     def run_with_iobinding(self, iobinding, run_options):
-        self._libraries.enqueue(self._graph, self._real, iobinding.buffers, self._stream)
+        self._libraries.enqueue(
+            self._graph, self._real, iobinding.buffers, self._stream, dict(iobinding.copies)
+        )

@@ -1,0 +1,138 @@
+"""Each GPU target beside its baseline. Weights are seeded, since speed does not depend on them."""
+
+import time
+from functools import partial
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from checks import device, paper_network
+from support import conformance, kernel_checks
+from support.seeded_networks import seeded
+
+from ofr_sdk import Restorer
+from ofr_sdk.export import torch_kernels
+from ofr_sdk.export.baseline import as_authors
+from ofr_sdk.export.torch_runner import TorchEngine
+from ofr_sdk.training.networks import operators
+
+
+def seconds(function, rehearsal, repeats=1):
+    """The time of one call: after a warm-up, the better of two rounds of `repeats` calls."""
+    rounds = []
+    for count in (1,) if rehearsal else (1, repeats, repeats):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(count):
+            function()
+        torch.cuda.synchronize()
+        rounds.append((time.perf_counter() - start) / count)
+    return min(rounds[-2:])
+
+
+def rounded(figures):
+    return {name: float(f"{value:.3g}") for name, value in figures.items()}
+
+
+def baseline_scan(*tensors):
+    from triton_scan import selective_scan  # here, so that the other steps run without Triton
+
+    return selective_scan(*tensors)
+
+
+def warp(dtype, rehearsal):
+    """The paper-size state at 2K. `grid_sample` is given its grid for free."""
+    height, width = (8, 16) if rehearsal else (1556, 2048)
+    image = torch.randn(1, 16, height, width, dtype=dtype, device=device(rehearsal))
+    coarse = 8 * torch.randn(1, 2, 8, 8, device=image.device)
+    flow = F.interpolate(coarse, (height, width), mode="bilinear")
+    grid = F.affine_grid(torch.eye(2, 3, device=image.device)[None], list(image.shape), True)
+    grid = (grid + 2 * flow.permute(0, 2, 3, 1) / flow.new_tensor([width - 1, height - 1])).to(
+        dtype
+    )
+    ours, copy, sample = (
+        seconds(function, rehearsal, 50)
+        for function in (
+            partial(torch_kernels.flow_warp, image, flow, "bilinear", "zeros"),
+            partial(torch.empty_like(image).copy_, image),
+            partial(F.grid_sample, image, grid, align_corners=True),
+        )
+    )
+    traffic = (2 * image.nbytes + flow.nbytes) / (2 * image.nbytes)
+    return rounded(
+        {
+            "ms": 1000 * ours,
+            "share of copy bandwidth (target 0.7)": traffic * copy / ours,
+            "times grid_sample (target 2)": sample / ours,
+        }
+    )
+
+
+def scan(size, rehearsal):
+    shape = (1, 3, 5, 2) if rehearsal else (1, *size, 76)
+    inputs = [
+        t.to(device(rehearsal)) for t in kernel_checks.scan_inputs(shape, 4, 16, torch.float16)
+    ]
+    calls = [partial(f, *inputs) for f in (torch_kernels.selective_scan, baseline_scan)]
+    found, expected = (call().float() for call in calls)
+    assert (found - expected).std() < 0.01 * expected.std(), "the two scans disagree"
+    ours, theirs = (seconds(call, rehearsal, 10) for call in calls)
+    return rounded({"ms": 1000 * ours, "times Triton (target 2)": theirs / ours})
+
+
+def frame_rate(restorer, frames, rehearsal):
+    return len(frames) / seconds(lambda: sum(1 for _ in restorer.process(frames)), rehearsal)
+
+
+def paper_size(model, rehearsal):
+    """At 256x256, against eager float32 torch run the authors' way, with the Triton scan."""
+    count, side = (2, 128) if rehearsal else (60, 256)
+    frames = [np.dstack([frame] * 3) for frame in conformance.film(count, side, side)]
+    network = paper_network(model, rehearsal)
+    engine = TorchEngine(network, fp16=not rehearsal)  # a CPU is slow at it, and the tests did it
+    figures = {
+        name: frame_rate(
+            Restorer(engine, backend="cuda", as_published=published), frames, rehearsal
+        )
+        for name, published in (("frames a second", False), ("as published", True))
+    }
+    network.to(device(rehearsal))
+
+    def eager():
+        clip = torch.from_numpy(np.stack(frames)).to(device(rehearsal)).permute(0, 3, 1, 2) * 2 - 1
+        # Triton's interpreter would take hours over a frame; the scan's own step rehearses it.
+        with operators.replaced(scan=None if rehearsal else baseline_scan):
+            return as_authors(network, clip.contiguous()).cpu()
+
+    figures["eager"] = count / seconds(eager, rehearsal)
+    return rounded(
+        figures | {"times eager (target 4)": figures["frames a second"] / figures["eager"]}
+    )
+
+
+def default_model(rehearsal):
+    """8-bit frames from the host and back, with all that the scheduler does there."""
+    count, size = (3, (24, 32)) if rehearsal else (120, (1556, 2048))
+    frames = [np.uint8(255 * frame.clip(0, 1)) for frame in conformance.film(count, *size)]
+    restorer = Restorer(TorchEngine(seeded("dart", "compact")), backend="cuda")
+    figures = {"frames a second (target 48)": frame_rate(restorer, frames, rehearsal)}
+    runner = restorer.runner
+    for stage, spec in runner.engine.manifest.stages.items():
+        shapes = {name: s.shape_at(*runner.size) for name, s in spec.inputs.items()}
+        tensors = {
+            name: runner.upload(np.zeros(shape, np.float32)) for name, shape in shapes.items()
+        }
+        figures[f"{stage} ms"] = 1000 * seconds(partial(runner.run, stage, tensors), rehearsal, 20)
+    return rounded(figures | {"host threads": restorer.threads})
+
+
+def steps():
+    return {
+        "benchmark warp fp16": partial(warp, torch.float16),
+        "benchmark warp fp32": partial(warp, torch.float32),
+        "benchmark scan 256x256": partial(scan, (256, 256)),
+        "benchmark scan 2048x1556": partial(scan, (1556, 2048)),
+        "benchmark paper mgfrofr": partial(paper_size, "mgfrofr"),
+        "benchmark paper dart": partial(paper_size, "dart"),
+        "benchmark default 2048x1556": default_model,
+    }
