@@ -12,7 +12,7 @@ from ofr_sdk.training.damage.dirt import load_shapes
 from ofr_sdk.training.damage.textures import Textures
 from ofr_sdk.training.data.clips import Clip, find_clips, match
 from ofr_sdk.training.data.footage import Footage, training_clips
-from ofr_sdk.training.data.sources import Pairs, Simulated
+from ofr_sdk.training.data.sources import Pairs, Simulated, steadied
 from ofr_sdk.training.pool import Source
 from ofr_sdk.training.recipe import Recipe
 
@@ -66,6 +66,12 @@ class Sources:
         """Enough to notice that a run is being resumed on other data."""
 
     def _source(self, recipe: Recipe, clips: list[Clip], damaged: Path | None) -> Source:
+        source: Source
         if damaged:
-            return Pairs(match(clips, damaged), clips, recipe.damage.clean_share)
-        return Simulated(Footage(clips, recipe.data), recipe.damage, self._textures)
+            source = Pairs(match(clips, damaged), clips, recipe.damage.clean_share)
+        else:
+            source = Simulated(Footage(clips, recipe.data), recipe.damage, self._textures)
+        # Our own simulator has a setting for the size of its flicker.
+        if recipe.size == "compact" and (damaged or recipe.damage.preset != "film"):
+            return lambda rng, shape: steadied(source(rng, shape))
+        return source

@@ -70,7 +70,7 @@ class Loss:
     ratr_temperature: Positive = 0.1
     ratr_ends: bool = True
     perceptual: float = 0.0
-    vgg: str = "vgg19.tv_in1k"
+    vgg: Literal["vgg11", "vgg13", "vgg16", "vgg19"] = "vgg19"
     adversarial: float = 0.0
     adversarial_form: Literal["hinge", "bce"] = "hinge"
     discriminator: tuple[Count, ...] = (64, 128, 128, 128, 128)
@@ -169,8 +169,9 @@ def load_recipe(source: str | Path, changes: Sequence[str] = ()) -> Recipe:
 def _read(source: str, folder: Path, extending: tuple[Path, ...]) -> Table:
     path = RECIPES / f"{source}.toml" if source in shipped_recipes() else folder / source
     if not path.is_file():
+        named = f"{extending[-1]} extends {source!r}" if extending else source
         raise SettingError(
-            f"{path}: no such recipe file; the shipped ones are {', '.join(shipped_recipes())}"
+            f"{named}: no such recipe file; the shipped ones are {', '.join(shipped_recipes())}"
         )
     if path.resolve() in extending:
         raise SettingError(f"{path}: extends itself")

@@ -17,11 +17,11 @@ def draw_scene(
 ) -> np.ndarray:
     """A float32 (T, H, W) clip in 0..1, from uint8 (T, H, W) clips and (H, W) stills."""
     if clips and (not stills or rng.random() < 0.62):
-        scene = _cut(rng, clips[rng.integers(len(clips))], shape)
+        scene = _cut(rng, clips[int(rng.integers(len(clips)))], shape)
     else:
-        scene = _animate(rng, stills[rng.integers(len(stills))], shape)
+        scene = _animate(rng, stills[int(rng.integers(len(stills)))], shape)
         if rng.random() < 0.5:
-            _add_foreground(rng, scene, stills[rng.integers(len(stills))])
+            _add_foreground(rng, scene, stills[int(rng.integers(len(stills)))])
     if rng.random() < 0.1:
         _add_small_movers(rng, scene)
     scene = np.clip(scene, 0, 1) ** log_uniform(rng, 0.7, 1.4)

@@ -59,7 +59,7 @@ def assignment(text: str) -> Table:
 
 
 def flattened(table: Table, prefix: str = "") -> Table:
-    flat = {}
+    flat: Table = {}
     for key, value in table.items():
         flat |= (
             flattened(value, f"{prefix}{key}.")

@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
     elif args.as_published:
         raise SettingError("--as-published needs --engine")
     metrics = [name.strip().lower() for name in args.metrics.split(",")]
-    rows = []
+    rows: list[tuple[str, dict[str, float]]] = []
     for name, scores in evaluate(args.films, args.truth, metrics, restorer):
         if not args.json:
             if not rows:

@@ -55,3 +55,16 @@ def test_a_missing_partner_is_named(tmp_path):
         write_frames(tmp_path / name, panning(2))
     with pytest.raises(MediaError, match=r"partner for .*clean.b, found 0"):
         match(find_clips(tmp_path / "clean"), tmp_path / "damaged")
+
+
+def test_sequences_are_found_among_other_images(tmp_path):
+    for pattern in ("one/{:04}.png", "two/shot1_{}.png", "two/shot2_{}.png"):
+        folder, name = pattern.split("/")
+        write_frames(tmp_path / folder, panning(9), name)
+    write_frames(tmp_path / "one", panning(1), "poster.jpg")
+    assert {clip.name: len(clip) for clip in find_clips(tmp_path)} == {
+        "one": 9,
+        "one/poster": 1,
+        "two/shot1_": 9,
+        "two/shot2_": 9,
+    }

@@ -111,3 +111,13 @@ def test_a_pack_fits_its_budget_and_trains_with_few_packages(tmp_path, capsys):
         [sys.executable, "-c", script, *train_arguments("dart", pack, tmp_path / "run")], check=True
     )
     assert list(logged(tmp_path / "run", "loss/pixel")) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(("recipe", "least", "most"), [("dart", 0, 0.004), ("dart-paper", 0.03, 1)])
+def test_only_the_paper_size_must_remove_the_flicker_of_pairs(recipe, least, most, tmp_path):
+    clean = panning(3)[..., 0] // 2
+    damaged = (clean * np.reshape([0.7, 1.0, 1.3], (3, 1, 1))).round().astype(np.uint8)
+    inputs = Inputs(write_frames(tmp_path / "c", clean), write_frames(tmp_path / "d", damaged))
+    source = Sources(load_recipe(recipe, ["damage.clean_share=0"]), inputs).training
+    clip = source(np.random.default_rng(0), (3, 64, 64))
+    assert least < np.abs(clip.frames - clip.target).mean() < most

@@ -91,7 +91,7 @@ def dart_damage(clean: np.ndarray, rng: Rng, textures: Textures) -> Damaged:
         line = textures.moving_line(rng, count, shape) * rng.uniform(0.8, 1)
         cover(1, 0, line, int(rng.integers(3)))
     for _ in range(rng.integers(1, 6) if rng.random() < 0.3 else 0):
-        lasting = np.broadcast_to(_scratch(rng, shape), (rng.integers(2, 11), *shape))
+        lasting = np.broadcast_to(_scratch(rng, shape), (int(rng.integers(2, 11)), *shape))
         cover(1, int(rng.integers(count)), lasting, 0 if rng.random() < 0.6 else 1)
     factor = rng.uniform(*(level.down if rng.random() < 0.7 else level.up))
     stages: list[Callable[[np.ndarray], np.ndarray]] = [

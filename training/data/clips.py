@@ -20,6 +20,7 @@ VIDEOS = {".mp4", ".mkv", ".mov", ".avi", ".webm", ".m4v", ".mxf", ".mpg", ".mpe
 VIDEOS |= {".mts", ".m2ts", ".wmv", ".ogv", ".flv", ".dv", ".vob", ".nut"}
 SCANS = {".dpx", ".exr"}
 """Images that FFmpeg reads and OpenCV does not."""
+_LONG_RUN = 8
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,7 @@ class Clip:
 def find_clips(root: Path) -> list[Clip]:
     """Every clip at or under `root`, in order of name. Hidden files are left out.
 
-    A folder's images are one clip if their names differ only in numbers, and otherwise, or if the
-    folder is called `stills`, separate photographs.
+    Numbered images are a clip. Other images, and all in a folder called `stills`, are photographs.
     """
     if not root.exists():
         raise MediaError(f"{root}: no such file or folder")
@@ -93,13 +93,13 @@ def _walk(root: Path, folder: Path, above: frozenset[Path]) -> Iterator[Clip]:
         return
     entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     images = [path for path in entries if _is_image(path) and path.is_file()]
-    patterns = {re.sub(r"\d+", "0", path.name.lower()) for path in images}
-    if len(images) > 1 and len(patterns) == 1 and folder.name.lower() != "stills":
-        images.sort(key=lambda path: [int(n) for n in re.findall(r"\d+", path.stem)])
-        own = root.resolve().name if folder == root else folder.relative_to(root).as_posix()
-        yield Clip(own, folder, tuple(images))
-    else:
-        yield from (Clip(name(path), path, (path,)) for path in images)
+    sequences = {} if folder.name.lower() == "stills" else _sequences(images)
+    own = root.resolve().name if folder == root else folder.relative_to(root).as_posix()
+    for stem, frames in sequences.items():
+        frames.sort(key=lambda path: [int(n) for n in re.findall(r"\d+", path.stem)])
+        yield Clip(own if len(sequences) == 1 else name(folder / stem), folder, tuple(frames))
+    taken = {path for frames in sequences.values() for path in frames}
+    yield from (Clip(name(path), path, (path,)) for path in images if path not in taken)
     for path in entries:
         if path.is_dir():
             yield from _walk(root, path, above | {folder.resolve()})
@@ -107,9 +107,27 @@ def _walk(root: Path, folder: Path, above: frozenset[Path]) -> Iterator[Clip]:
             yield Clip(name(path), path)
 
 
-@cache
+def _sequences(images: list[Path]) -> dict[str, list[Path]]:
+    """Long runs that differ in their last number, whatever lies beside them; else all or none."""
+    runs: dict[str, list[Path]] = {}
+    for path in images:
+        runs.setdefault(re.sub(r"\d+(?=\D*$)", "", path.stem) + path.suffix.lower(), []).append(
+            path
+        )
+    if long := {stem: run for stem, run in runs.items() if len(run) >= _LONG_RUN}:
+        return long
+    alike = len({re.sub(r"\d+", "0", path.name.lower()) for path in images}) == 1
+    return {"": images} if alike and len(images) > 1 else {}
+
+
 def _times(path: Path) -> list[int | None]:
     """The time of each frame, in order, or None for each where the file does not say."""
+    status = path.stat()
+    return _indexed(path, status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+@cache
+def _indexed(path: Path, *stamp: int) -> list[int | None]:
     import av
 
     try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol
 
@@ -68,7 +68,9 @@ def check_shapes(recipe: Recipe, traits: Traits) -> None:
             )
 
 
-def ahead(make: Callable[[int], Region], steps: range, workers: int) -> Iterator[Region]:
+def ahead(
+    make: Callable[[int], Region], steps: range, workers: int
+) -> Generator[Region, None, None]:
     """`make` of each step, prepared in threads. OpenCV and PyAV release the interpreter's lock."""
     if not workers:
         yield from map(make, steps)

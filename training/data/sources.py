@@ -72,6 +72,24 @@ class Pairs:
         return Damaged(frames, target, np.stack([_masks(error) for error in frames - target]))
 
 
+def steadied(clip: Damaged) -> Damaged:
+    """Without its flicker, which the runtime removes before a compact network sees a frame.
+
+    Each frame's gain and offset against the target become those of the clip as a whole.
+    """
+    fits = []
+    for frame, target, masks in zip(clip.frames, clip.target, clip.masks, strict=True):
+        weights = 1.001 - masks.max(0)[::2, ::2]
+        true, seen = target[::2, ::2], frame[::2, ::2]
+        level, offset = (np.average(p, weights=weights) for p in (true, seen - true))
+        # On a flat picture gain and offset are one thing; the added variance leaves it to offset.
+        spread = np.average((true - level) ** 2, weights=weights) + 1e-4
+        gain = np.average((true - level) * (seen - true), weights=weights) / spread
+        fits.append((gain, offset - gain * level))
+    gains, offsets = (fits - np.mean(fits, 0)).T[..., None, None].astype(np.float32)
+    return replace(clip, frames=clip.frames - gains * clip.target - offsets)
+
+
 def _extent(clip: Clip) -> str:
     sizes = [picture_of(frame).size for frame in clip.frames(0, 1)]
     return f"{len(clip)} frames" + "".join(f" of {width}x{height}" for height, width in sizes)

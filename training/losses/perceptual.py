@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -32,14 +33,11 @@ class Perceptual(nn.Module):
         """A timm VGG with its published weights, or with those in the file `weights`."""
         import timm
 
-        if name.partition(".")[0] not in ("vgg11", "vgg13", "vgg16", "vgg19"):
-            raise SettingError(f"perceptual network {name!r} is not one of timm's plain VGGs")
         # The classifier is 500 MB that is never used, so it is never allocated.
         with torch.device("meta"):
-            model = timm.create_model(name)
-        features = model.get_submodule("features").to_empty(device="cpu")
-        assert isinstance(features, nn.Sequential)
-        _load(features, str(weights or _download(name)))
+            model: Any = timm.create_model(name)
+        features = model.features.to_empty(device="cpu")
+        _load(features, str(weights or _download(model.pretrained_cfg["hf_hub_id"])))
         return cls(features)
 
     def forward(self, picture: Tensor, truth: Tensor) -> Tensor:
@@ -53,11 +51,9 @@ class Perceptual(nn.Module):
 
 def _download(name: str) -> str:
     from huggingface_hub import hf_hub_download
-    from timm.models import get_pretrained_cfg
 
     try:
-        published = get_pretrained_cfg(name)
-        return hf_hub_download(published.hf_hub_id, "model.safetensors")
+        return hf_hub_download(name, "model.safetensors")
     except Exception as error:
         raise SettingError(
             f"cannot fetch the weights of {name} ({str(error).splitlines()[0]}); "
