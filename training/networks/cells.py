@@ -60,17 +60,9 @@ class Detail(nn.Module):
 
     def forward(self, cells: Tensor) -> Tensor:
         weight = 6 * (self.weight - self.weight.mean((1, 2, 3), keepdim=True))
-        padded = _with_rim(cells)
+        padded = F.pad(cells, (1, 1, 1, 1), mode="replicate")
         device = cells.device.type
         if not torch.is_autocast_enabled(device):
             return F.conv2d(padded, weight)
         with torch.autocast(device, enabled=False):  # bfloat16 would round the grain away
             return F.conv2d(padded, weight).to(torch.get_autocast_dtype(device))
-
-
-def _with_rim(cells: Tensor) -> Tensor:
-    if not cells.requires_grad:
-        return F.pad(cells, (1, 1, 1, 1), mode="replicate")
-    # torch.compile fails on that padding's gradient when the channels are last.
-    cells = torch.cat([cells[:, :, :1], cells, cells[:, :, -1:]], 2)
-    return torch.cat([cells[..., :1], cells, cells[..., -1:]], 3)
