@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import astuple, replace
 from functools import cached_property
 from pathlib import Path
@@ -83,7 +83,7 @@ class Restorer:
 
     def process(
         self, stream: Any, *, details: bool = False, interlaced: bool | None = None
-    ) -> Iterator[Any]:
+    ) -> Generator[Any, None, None]:
         """Lazily yield one restored frame for each frame in.
 
         `stream` is an iterable of frames, or a PyAV container or video stream. With `details`,

@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     )
     for outcome in outcomes:
         if outcome.error:
-            print(f"failed: {outcome.error}")
+            print(f"failed: {outcome.error}".encode(errors="backslashreplace").decode())
     return int(counts["failed"] > 0)
 
 

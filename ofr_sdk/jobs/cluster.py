@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import site
 import tempfile
@@ -35,7 +36,7 @@ def connected(address: str) -> Iterator[None]:
             if address == LOCAL:
                 _start_private(home)
             else:
-                ray.init(address, logging_level="error")
+                ray.init(address, logging_level=logging.ERROR)
         except Exception as error:  # Ray raises some of these as plain exceptions
             raise BackendError(f"the Ray cluster {address!r} is not available: {error}") from error
         yield
@@ -79,7 +80,7 @@ def _start_private(home: Path) -> None:
         ray.init(
             LOCAL,
             include_dashboard=False,
-            logging_level="error",
+            logging_level=logging.ERROR,
             object_store_memory=2**27,  # no pixels pass through it
             runtime_env={"env_vars": real | {"USERPROFILE": real["HOME"]}},
         )

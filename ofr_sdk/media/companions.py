@@ -68,7 +68,10 @@ class Copied:
     def __init__(self, source: Any, output: OutputContainer) -> None:
         self.source, self._output = source, output
         self._time_base = fraction(source.time_base) or Fraction(1, 1000)
-        self._clock = Clock(self._time_base)
+        # QuickTime refuses two packets at one time. Elsewhere, some are shorter than a tick.
+        strict = type(self) is Copied and output.format.name != "matroska"
+        self._clock = Clock(self._time_base * strict)
+        self._last: int | None = None
         self.stream = self._add()
         if self.stream:
             self.stream.metadata.update(lasting_tags(source.metadata))
@@ -82,10 +85,13 @@ class Copied:
         stamp = packet.pts if packet.dts is None else packet.dts
         lead = 0 if packet.pts is None or stamp is None else packet.pts - stamp
         stated = None if stamp is None else stamp * self._time_base
-        if self.source.type == "subtitle" and stated is not None:
-            return stated  # two may start together
+        if self.source.type != "audio" and packet.pts is not None and stated is not None:
+            return stated  # subtitles may start together, and pictures may be reordered
         time = self._clock.place(stated, (packet.duration or 0) * self._time_base)
         packet.dts = round(time / self._time_base)
+        if not packet.duration and self._last is not None:  # or the last one would be cut off
+            packet.duration = packet.dts - self._last
+        self._last = packet.dts
         packet.pts = packet.dts + lead
         return time
 
@@ -184,7 +190,7 @@ def carrier_for(stream: Stream, container: str) -> tuple[type[Copied] | None, st
     """How `container` can hold the stream, found by trying; and what the user must be told."""
     kinds: list[type[Copied]] = [Copied]
     if stream.disposition & Disposition.attached_pic:
-        kinds = {"matroska": [AttachedCover], "mp4": kinds}.get(container, [])
+        kinds = [AttachedCover] if container == "matroska" else kinds * (container == "mp4")
     elif stream.type == "audio" and stream.codec_context:
         unusual = container == "mp4" and stream.codec_context.codec.canonical_name not in _MP4_SOUND
         kinds = [RecodedSound] if unusual else [Copied, RecodedSound]
@@ -198,6 +204,10 @@ def carrier_for(stream: Stream, container: str) -> tuple[type[Copied] | None, st
                 carrier = kind(stream, trial)
                 if stream.type != "attachment" and kind is not AttachedCover:  # these need a track
                     trial.start_encoding()
+                if stream.type == "data":  # QuickTime refuses some only when it closes a track
+                    sample: av.Packet = av.Packet(bytes(8))
+                    sample.pts, sample.dts, sample.duration, sample.stream = 0, 0, 1, carrier.stream
+                    trial.mux(sample)
         except (av.FFmpegError, ValueError):
             continue
         return kind, carrier.note and f"{describe(stream)} {carrier.note}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
@@ -59,7 +60,7 @@ def moving_picture(container: InputContainer, name: object) -> av.VideoStream:
 def frames_of(source: InputContainer | av.VideoStream) -> Iterator[av.VideoFrame]:
     """The frames of a caller's container or stream, from where it stands."""
     stream = source if isinstance(source, av.VideoStream) else moving_picture(source, source.name)
-    return Decoder(stream, Path(stream.container.name)).frames()
+    return Decoder(stream, Path(str(stream.container.name))).frames()
 
 
 class Decoder:
@@ -71,7 +72,8 @@ class Decoder:
         self.time_base = fraction(stream.time_base) or Fraction(1, 90000)
         self.rate = _rate(stream)
         self.expected = self._declared_frames()
-        self.cut_short = path.is_file() and is_cut_short(path, self.container.format.name)
+        on_disk = os.path.isfile(path)  # noqa: PTH113 (a caller's URL may be too long for a path)
+        self.cut_short = on_disk and is_cut_short(path, self.container.format.name)
         self._one_to_one = context.codec.intra_only or context.name == "ffv1"
         if threads and not context.is_open:
             # PyAV swallows errors from frame threads, which shows only if each packet is a frame.

@@ -160,21 +160,16 @@ def _settings(codec: str, reel: Reel) -> tuple[str, str, dict[str, str]]:
     if codec == "ffv1":
         # Floats need FFV1 version 4, which is not a standard.
         offered = [n for n in offered if n not in _TOO_NEW and not n.endswith(("f16le", "f32le"))]
+        # The small context model, and for 8 bits the default Rice coder, are the fastest choices.
         options = {"level": "3", "g": "1", "slicecrc": "1", "context": "0"}
-        if reel.width * reel.height > 2**20:  # slices are the encoder's only parallelism
-            options |= _slices(reel, 16)
+        if min(reel.width, reel.height) < 16:  # too small for the encoder's own division
+            options["slices"] = "1"
         return codec, nearest_format(reel.format, offered), options
     name = nearest_format(reel.format, (name for name in offered if not name.startswith("yuv")))
     if codec == "exr":
         half = not layout.bits and layout.dtype.itemsize == 2
         return codec, name, {"format": "half" if half else "float", "compression": "zip16"}
     return codec, name, {"compression_algo": "raw"} if codec == "tiff" else {}
-
-
-def _slices(reel: Reel, count: int) -> dict[str, str]:
-    """FFV1 loses chroma where slices split its samples, so there the encoder chooses."""
-    down, across = reel.layout.subsampling
-    return {} if reel.height % down or reel.width % across else {"slices": str(count)}
 
 
 def _retagged(reel: Reel, name: str, codec: str) -> Reel:

@@ -60,7 +60,7 @@ class Muxer:
         self._picture_tags: dict[str, str] = {}
         self._chapters: list[Any] = []
         self._disposition = Disposition.default
-        self._file_timecode = False
+        self._file_timecode = self._any_tags = False
         self.notes: list[str] = []
         if source:
             self._tags = source.tags
@@ -76,6 +76,13 @@ class Muxer:
                 self._kinds[stream.index] = kind
             if note:
                 self.notes.append(note)
+        unusual = [key for key in self._tags if key.lower() not in _QUICKTIME_TAGS]
+        # FFmpeg writes either tags of any name or iTunes' own, which alone can hold a cover.
+        covers = (source.streams[i].disposition & Disposition.attached_pic for i in self._kinds)
+        if self._container == "mp4" and unusual and any(covers):
+            self.notes.append(f"beside cover art, mp4 may not hold the tags {', '.join(unusual)}")
+        else:
+            self._any_tags = bool(unusual)
 
     def write(
         self, path: Path, packets: Iterable[av.Packet], timeline: Timeline, excerpt: Excerpt
@@ -114,7 +121,7 @@ class Muxer:
             return options | {"avoid_negative_ts": "disabled" if timeline.start >= 0 else "auto"}
         scale = str(timeline.time_base.denominator)
         flags = "+faststart" if self._container == "mp4" else ""
-        if set(map(str.lower, self._tags)) - _QUICKTIME_TAGS:
+        if self._any_tags:
             flags += "+use_metadata_tags"
         options |= {"video_track_timescale": scale, "movie_timescale": scale}
         return options | ({"movflags": flags} if flags else {})

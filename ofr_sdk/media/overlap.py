@@ -27,6 +27,7 @@ class Lane:
         self._room = max(2, min(QUEUE_FRAMES, QUEUE_BYTES // item_bytes)) if threads > 1 else 0
         self._pool = ThreadPoolExecutor(1 if ordered else min(threads, self._room or 1))
         self._outstanding: deque[Future[Any]] = deque()
+        self._ordered = ordered
         self._failure: BaseException | None = None
 
     def submit(self, call: Callable[..., Any], *arguments: Any) -> None:
@@ -57,12 +58,12 @@ class Lane:
         self._outstanding.clear()
 
     def _run(self, call: Callable[..., Any], *arguments: Any) -> Any:
-        if self._failure:  # nothing may be written after a write has failed
+        if self._failure:  # ordered calls build on each other
             raise self._failure
         try:
             return call(*arguments)
         except BaseException as error:
-            self._failure = error
+            self._failure = error if self._ordered else None
             raise
 
     def __enter__(self) -> Self:

@@ -24,6 +24,7 @@ class VideoSource(Source):
     def __init__(self, path: Path, threads: int = 1, rate: Fraction | None = None) -> None:
         self.path, self.files, self.notes = path, [path], []
         self._threads = threads
+        self._begun: Iterator[av.VideoFrame] | None = None
         self.decoder = self._open()
         try:
             self._probe()
@@ -72,7 +73,7 @@ class VideoSource(Source):
             raise MediaError(f"{self.path}: it holds no frames")
         self._check_size(stored.height, stored.width)
         # The frame that was probed is kept, so as not to decode it twice.
-        self._begun: Iterator[av.VideoFrame] | None = chain([stored], frames)
+        self._begun = chain([stored], frames)
         first = self._usable(stored)
         if first.format.name != stored.format.name:
             self.notes.append(f"{stored.format.name} is read as {first.format.name}")

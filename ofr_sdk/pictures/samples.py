@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -86,7 +86,7 @@ class SamplePicture(ABC):
             return None
         if self.coding.family == "yuv":
             return np.stack([self._values(1), self._values(2)])
-        return _colour_differences(*map(self._values, range(3)), matrix=self.coding.matrix)
+        return _colour_differences(map(self._values, range(3)), self.coding.matrix)
 
     def rgb(self) -> np.ndarray:
         if self.coding.family == "grey":
@@ -154,7 +154,7 @@ class SamplePicture(ABC):
             result = cv2.addWeighted(samples, 1, change, coding.levels(index)[1], 0, dtype=depth)
             if coding.bits % 8:
                 np.minimum(result, coding.peak, out=result)
-            return result << coding.shift if coding.shift else result
+            return np.left_shift(result, coding.shift) if coding.shift else result
         white = 1.0
         if coding.linear:
             shown = self._values(index)
@@ -172,7 +172,7 @@ def from_rgb(rgb: np.ndarray, coding: Coding) -> list[np.ndarray]:
     luma = kr * rgb[0] + (1 - kr - kb) * rgb[1] + kb * rgb[2]
     if coding.family == "grey":
         return [luma]
-    return [luma, *_colour_differences(*rgb, matrix=coding.matrix)]
+    return [luma, *_colour_differences(rgb, coding.matrix)]
 
 
 def store(targets: Sequence[np.ndarray], planes: Sequence[np.ndarray], coding: Coding) -> None:
@@ -199,11 +199,9 @@ def check_finite(samples: np.ndarray) -> float:
     return reach
 
 
-def _colour_differences(
-    red: np.ndarray, green: np.ndarray, blue: np.ndarray, matrix: tuple[float, float]
-) -> np.ndarray:
+def _colour_differences(rgb: Iterable[np.ndarray], matrix: tuple[float, float]) -> np.ndarray:
     """Cb and Cr. They are taken from R - G and B - G so that grey gives exactly 0."""
-    kr, kb = matrix
+    (red, green, blue), (kr, kb) = rgb, matrix
     redder, bluer = red - green, blue - green
     chroma = np.empty((2, *green.shape), redder.dtype)
     cv2.addWeighted(bluer, 0.5, redder, -0.5 * kr / (1 - kb), 0, dst=chroma[0])

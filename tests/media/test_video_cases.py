@@ -2,15 +2,22 @@
 
 import shutil
 import subprocess
+from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.ffmpeg import Probe, ffmpeg, make, pictures, samples, sound
 from support.films import OFF_FLAGS
 
 from ofr_sdk import MediaError
 from ofr_sdk.cli import main
+from ofr_sdk.media.encoding import Encoder, plan
+from ofr_sdk.media.reel import Colour, Reel
+from ofr_sdk.pictures.layouts import layout_of
 
 FILES = {
     "formats": "ffv1_gbrp16.mkv ffv1_gbrp10.mkv ffv1_gray16.mkv ffv1_yuv422p10.mkv "
@@ -301,3 +308,72 @@ def test_joined_captures_keep_every_frame_in_order(copy, tmp_path):
     (tmp_path / "in.mpg").write_bytes(half.read_bytes() * 2)
     copy(tmp_path / "in.mpg", tmp_path / "out.mkv")
     assert np.diff(Probe(tmp_path / "out.mkv").times) == pytest.approx([1 / 24] * 47, abs=0.001)
+
+
+@pytest.mark.parametrize("suffix", [".mkv", ".mov", ".mp4"])
+@pytest.mark.parametrize(
+    "codec", ["pcm_s24le", "pcm_u8", "ac3", "mp2", "libvorbis", "alac", "truehd", "adpcm_ms"]
+)
+def test_any_sound_reaches_any_container_at_its_own_length(copy, tmp_path, codec, suffix):
+    source = make(tmp_path / "in.mkv", "-strict", "experimental", "-ac", 2, sound=codec)
+    copy(source, tmp_path / f"out{suffix}")
+    old, new = (np.frombuffer(sound(p), "<i4") / 2**31 for p in (source, tmp_path / f"out{suffix}"))
+    assert abs(len(new) - len(old)) <= 2 * 1024
+    assert new.std() == pytest.approx(old.std(), rel=0.05)
+    with av.open(str(tmp_path / f"out{suffix}")) as output:
+        assert output.duration / av.time_base == pytest.approx(0.5, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec"), [(".mkv", "prores"), (".mkv", "h264"), (".mov", "h264")]
+)
+def test_the_codec_option_and_a_second_picture_stream(copy, tmp_path, suffix, codec):
+    proxy = make(tmp_path / "proxy.mkv", "-bf", 3, size="64x48")
+    source, output = tmp_path / "in.mkv", tmp_path / f"out{suffix}"
+    ffmpeg(
+        "-i", proxy, "-i", make(tmp_path / "main.mkv"), "-map", 0, "-map", 1, "-c", "copy", source
+    )
+    copy(source, output, codec=codec)
+    old, new = Probe(proxy), Probe(output)
+    assert (new.video["codec_name"], new.video["width"], len(new.frames)) == (codec, 160, 6)
+    for was, now in zip(old.packets(old.video), new.packets(new.others[0]), strict=True):
+        assert now["data_hash"] == was["data_hash"]
+        assert float(now["pts_time"]) == pytest.approx(float(was["pts_time"]), abs=0.001)
+
+
+@pytest.mark.parametrize("suffix", [".mkv", ".mov", ".mp4"])
+def test_a_data_stream_is_kept_or_named(copy, tmp_path, suffix):
+    (tmp_path / "data").write_bytes(b"telemetry" * 9)
+    inputs = ["-i", make(tmp_path / "film.ts"), "-f", "data", "-i", tmp_path / "data"]
+    ffmpeg(*inputs, "-map", 0, "-map", 1, "-c", "copy", tmp_path / "in.ts")
+    notes = copy(tmp_path / "in.ts", tmp_path / f"out{suffix}")["notes"]
+    kept = len(Probe(tmp_path / f"out{suffix}").streams) == 2
+    assert kept != any("data stream 1 is left out" in note for note in notes)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(
+    st.sampled_from(sorted(n for n in av.video.format.names if (x := layout_of(n)) and x.bits)),
+    st.integers(1, 70),
+    st.integers(1, 70),
+)
+def test_ffv1_holds_any_integer_format_at_any_size(name, width, height):
+    frame, rng = av.VideoFrame(width, height, name), np.random.default_rng(0)
+    old = layout_of(name)
+    for view in old.views(frame):
+        view[...] = rng.integers(2**old.bits, size=view.shape) << old.shift
+    reel = Reel(width, height, name, Fraction(24), Fraction(1, 24), Colour.of(frame))
+    encoding, notes = plan("ffv1", reel, Path("out.mkv"))
+    decoder = av.CodecContext.create("ffv1", "r")
+    decoder.width, decoder.height, decoder.extradata = width, height, encoding.opened().extradata
+    (back,) = decoder.decode(Encoder(encoding).encode(frame, 0)[0])
+    new = layout_of(back.format.name)
+    views = new.views(back)[-len(old.places) :]  # grey with alpha may come back as RGBA
+    for was, now in zip(old.views(frame), views, strict=True):
+        assert np.array_equal(now >> (new.bits - old.bits), was >> old.shift)
+    assert not notes
+
+
+def test_ffv1_opens_at_8k():
+    reel = Reel(8192, 6224, "gbrap16le", Fraction(24), Fraction(1, 24), Colour())
+    assert plan("ffv1", reel, Path("out.mkv"))[0].reel == reel
