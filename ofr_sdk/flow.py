@@ -20,9 +20,13 @@ class Preset:
     """The factor by which frames are reduced for DIS."""
     refine: int
     """The same for the sub-pixel step."""
+    stride: int
+    """Between DIS's patches of 8 pixels."""
+    smoothing: int
+    """Iterations of DIS's variational refinement."""
 
 
-PRESETS = {"dis": Preset(search=2, refine=1), "dis-fast": Preset(search=4, refine=2)}
+PRESETS = {"dis": Preset(2, 1, 4, 4), "dis-fast": Preset(4, 2, 6, 1)}
 
 
 def reduce(plane: np.ndarray, factor: int) -> np.ndarray:
@@ -51,7 +55,8 @@ def flows(a: np.ndarray, b: np.ndarray, preset: Preset) -> tuple[np.ndarray, np.
     """The flows from a to b and from b to a, for two luma planes in 0..1."""
     a, b = reduce(a, preset.refine), reduce(b, preset.refine)
     factor = preset.search // preset.refine
-    coarse = search(reduce(a, factor), reduce(b, factor)) * preset.search
+    coarse = search(reduce(a, factor), reduce(b, factor), preset.stride, preset.smoothing)
+    coarse *= preset.search
     flow = np.stack([cv2.medianBlur(reduce(c, CELL // preset.search), 5) for c in coarse])
     flow += _subpixel(a, warp(b, flow / preset.refine), CELL // preset.refine) * preset.refine
     return flow, _invert(flow)
@@ -78,7 +83,10 @@ def without_blotches(
         return plane
     # What moves fast looks the same so far, but is found again in a neighbour.
     unmatched = np.minimum(
-        *(cv2.absdiff(own, warp(other, search(own, other))) for other in (previous, following))
+        *(
+            cv2.absdiff(own, warp(other, search(own, other, 6, 0)))
+            for other in (previous, following)
+        )
     )
     count, labels = cv2.connectedComponents(found)
     totals = [np.bincount(labels.ravel(), m.ravel(), count) for m in (unmatched, excess)]
@@ -95,7 +103,7 @@ def _median(plane: np.ndarray) -> float:
     return float(np.median(plane[::4, ::4]))
 
 
-def search(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def search(a: np.ndarray, b: np.ndarray, stride: int = 4, smoothing: int = 2) -> np.ndarray:
     """DIS from a to b, at their own size and in their own pixels."""
     height, width = a.shape
     # Equal means hide flicker, and one gain gives dark and flat (log) scans the 8 bits in full.
@@ -116,7 +124,8 @@ def search(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     dis.setFinestScale(0)
     dis.setGradientDescentIterations(8)
-    dis.setVariationalRefinementIterations(4)
+    dis.setVariationalRefinementIterations(smoothing)
+    dis.setPatchStride(stride)
     dis.setVariationalRefinementAlpha(40)
     found = dis.calc(first, second, None)  # type: ignore[call-overload]
     return np.stack(cv2.split(found[:height, :width]))

@@ -16,16 +16,20 @@ def draw_scene(
     rng: Rng, clips: Sequence[np.ndarray], stills: Sequence[np.ndarray], shape: Shape
 ) -> np.ndarray:
     """A float32 (T, H, W) clip in 0..1, from uint8 (T, H, W) clips and (H, W) stills."""
-    if clips and (not stills or rng.random() < 0.62):
+    if clips and (not stills or rng.random() < 0.58):
         scene = _cut(rng, clips[int(rng.integers(len(clips)))], shape)
     else:
         scene = _animate(rng, stills[int(rng.integers(len(stills)))], shape)
         if rng.random() < 0.5:
             _add_foreground(rng, scene, stills[int(rng.integers(len(stills)))])
-    if rng.random() < 0.1:
+    if rng.random() < 0.15:
         _add_small_movers(rng, scene)
     scene = np.clip(scene, 0, 1) ** log_uniform(rng, 0.7, 1.4)
-    return np.clip((scene - 0.5) * rng.uniform(0.7, 1.25) + rng.uniform(0.42, 0.58), 0, 1)
+    scene = np.clip((scene - 0.5) * rng.uniform(0.7, 1.25) + rng.uniform(0.42, 0.58), 0, 1)
+    if rng.random() < 0.06:  # a fade, or its start or end
+        times = np.arange(shape[0], dtype=np.float32)[:, None, None] - shape[0] / 2
+        scene *= np.clip(rng.uniform(0.1, 1.1) + times * log_uniform(rng, 0.01, 0.1), 0, 1)
+    return scene
 
 
 def _cut(rng: Rng, clip: np.ndarray, shape: Shape) -> np.ndarray:
@@ -46,7 +50,7 @@ def _cut(rng: Rng, clip: np.ndarray, shape: Shape) -> np.ndarray:
 def _views(rng: Rng, picture: np.ndarray, shape: Shape) -> np.ndarray:
     """A picture filmed by a camera that stands, drifts or pans."""
     count, height, width = shape
-    speed = 0.0 if rng.random() < 0.2 else log_uniform(rng, 0.1, 12)
+    speed = 0.0 if rng.random() < 0.3 else log_uniform(rng, 0.1, 12)
     velocity = drifting(rng.normal(0, speed, (count, 4)), rng.uniform(0.7, 1)) * [1, 0.5, 1, 1]
     path = velocity.cumsum(0) - velocity.sum(0) / 2
     middle = np.array([width, height]) / 2
@@ -66,22 +70,30 @@ def _views(rng: Rng, picture: np.ndarray, shape: Shape) -> np.ndarray:
 
 
 def _animate(rng: Rng, still: np.ndarray, shape: Shape) -> np.ndarray:
-    still = still.copy()
-    height, width = still.shape
-    if rng.random() < 0.3:  # poles, wires and lettering, which resemble damage and must stay
-        for _ in range(rng.integers(2, 9)):
-            start = rng.random(2) * (width, height)
-            angle = rng.normal(np.pi / 2, rng.choice([0.01, 0.1, 2]))
-            reach = rng.uniform(30, 250) * np.array([np.cos(angle), np.sin(angle)])
-            ends = [tuple(map(int, start + side * reach)) for side in (-1, 1)]
-            tone, thickness = int(rng.integers(256)), int(rng.integers(1, 3))
-            if rng.random() < 0.8:
-                style = cv2.LINE_AA if rng.random() < 0.7 else cv2.LINE_8
-                cv2.line(still, ends[0], ends[1], tone, thickness, style)
-            else:
-                text = "".join(map(chr, rng.integers(33, 123, 20)))
-                cv2.putText(still, text, ends[0], 0, rng.uniform(0.4, 1.2), tone, 1, cv2.LINE_AA)
-    return _views(rng, still.astype(np.float32) / 255, shape)
+    picture = still.astype(np.float32) / 255
+    if rng.random() < 0.6:
+        for _ in range(rng.integers(2, 5)):
+            opacity = _thin_things(rng, still.shape) * min(1, rng.uniform(0.3, 1.5))
+            picture += opacity * (rng.choice([0.1, 0.9, rng.random()]).item() - picture)
+    return _views(rng, picture, shape)
+
+
+def _thin_things(rng: Rng, shape: tuple[int, ...]) -> np.ndarray:
+    """The opacity of poles, wires or lettering, which resemble damage and must stay."""
+    canvas = np.zeros(shape, np.uint8)
+    lettering = rng.random() < 0.15
+    for _ in range(rng.integers(2, 8)):
+        middle = rng.random(2) * shape[::-1]
+        angle = rng.normal(np.pi / 2, rng.choice([0, 0.02, 0.05, 0.15, 2]))
+        reach = log_uniform(rng, 20, 200) * np.array([np.cos(angle), np.sin(angle)])
+        start, end = (tuple(map(int, middle + side * reach)) for side in (-1, 1))
+        if lettering:
+            text = "".join(map(chr, rng.integers(33, 123, 20)))
+            cv2.putText(canvas, text, start, 0, rng.uniform(0.4, 1.2), 255, 1, cv2.LINE_AA)
+        else:
+            style = cv2.LINE_AA if rng.random() < 0.7 else cv2.LINE_8
+            cv2.line(canvas, start, end, 255, int(rng.choice([1, 1, 1, 2, 3])), style)
+    return cv2.GaussianBlur(canvas.astype(np.float32) / 255, (7, 7), log_uniform(rng, 0.2, 1.3))
 
 
 def _add_foreground(rng: Rng, scene: np.ndarray, still: np.ndarray) -> None:

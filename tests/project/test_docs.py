@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.films import dirty, shot
+from support.shots import dirty, shot
 
 from ofr_sdk.bench.films import write_film
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.films import dirty, shot
+from support.shots import dirty, shot
 
 from ofr_sdk import flow
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 import pytest
-from support.films import dirty, psnr, restored, shot
+from support.shots import dirty, psnr, restored, shot
 
 from ofr_sdk import Restorer, SettingError
 from ofr_sdk.engine import shipped_names

@@ -2,7 +2,7 @@ from dataclasses import fields, replace
 
 import numpy as np
 import pytest
-from support.films import shot
+from support.shots import shot
 
 from ofr_sdk.training.damage.film import FilmDamage, simulate
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.films import dirty, psnr, restored, shot
+from support.shots import dirty, psnr, restored, shot
 
 from ofr_sdk import EngineError, Restorer, recurrence
 from ofr_sdk.engine import SHIPPED, shipped_names

@@ -25,8 +25,8 @@ class FilmDamage:
     streaks: float = 0.15
     flicker: float = 0.9
     grain: float = 0.9
-    weave: float = 0.25
-    soft_focus: float = 0.12
+    weave: float = 0.35
+    soft_focus: float = 0.16
     compression: float = 0.2
     flicker_size: float = 1.0
     """A factor on the flicker. A network that runs after the deflicker sees only a trace."""
@@ -95,7 +95,7 @@ def simulate(
 
 
 def _weave(rng: Rng, clip: np.ndarray) -> np.ndarray:
-    shifts = drifting(rng.normal(0, log_uniform(rng, 0.2, 2), (len(clip), 2)), rng.uniform(0, 0.8))
+    shifts = drifting(rng.normal(0, log_uniform(rng, 0.1, 2), (len(clip), 2)), rng.uniform(0, 0.8))
     return np.stack(
         [
             cv2.warpAffine(

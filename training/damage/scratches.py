@@ -14,7 +14,7 @@ def scratch(rng: Rng, shape: tuple[int, int, int]) -> tuple[slice, np.ndarray]:
 
     def along(length: float) -> np.ndarray:
         lines = smooth_noise(rng, (frames, height), 1, length)
-        return drifting(lines, rng.choice([0, 0, 0.7, 0.95]))
+        return drifting(lines, rng.choice([0, 0, 0.5, 0.8]))
 
     wander = rng.normal(0, log_uniform(rng, 0.03, 1.5), frames).cumsum()
     wander += rng.normal(0, log_uniform(rng, 0.03, 0.8), frames)
@@ -22,17 +22,18 @@ def scratch(rng: Rng, shape: tuple[int, int, int]) -> tuple[slice, np.ndarray]:
     centre = rng.uniform(0, width) + wander[:, None] + along(90) * rng.choice([0, 0, 0.3, 1.2])
     centre += (rows - height / 2) * rng.normal(0, rng.choice([0, 0.004, 0.03]))
 
-    strength = log_uniform(rng, 0.1, 0.9) * (1 + rng.uniform(0, 0.3) * rng.normal(size=(frames, 1)))
-    strength = strength * (1 + rng.uniform(0.03, 0.45) * along(log_uniform(rng, 4, 80)))
+    strength = log_uniform(rng, 0.1, 0.9) * (1 + rng.uniform(0.05, 0.3) * rng.normal(size=(frames, 1)))
+    strength = strength * (1 + rng.uniform(0.08, 0.45) * along(log_uniform(rng, 4, 80)))
     if rng.random() < 0.4:  # it comes and goes
         start = rng.integers(-frames // 2, frames)
         age = np.arange(frames)[:, None] - start
         strength *= (age >= 0) & (age < log_uniform(rng, 1, 2 * frames))
     if rng.random() < 0.3:  # it does not span the frame
-        middle = rng.uniform(0, height, (frames if rng.random() < 0.5 else 1, 1))
+        # The film moves on, so its ends do too. A short line that stays put is picture.
+        middle = rng.uniform(0, height, (frames, 1))
         strength *= np.clip((rng.uniform(0.15, 0.7) * height - np.abs(rows - middle)) / 8, 0, 1)
 
-    spread = log_uniform(rng, 0.4, 1.4) if rng.random() < 0.93 else rng.uniform(1.4, 3)
+    spread = log_uniform(rng, 0.4, 1.4) if rng.random() < 0.95 else rng.uniform(1.4, 3)
     left = int(np.clip(centre.min() - 3 * spread, 0, width))
     right = int(np.clip(centre.max() + 3 * spread + 2, 0, width))
     distance = (np.arange(left, right) - centre[..., None]).astype(np.float32) / spread

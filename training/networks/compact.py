@@ -79,7 +79,7 @@ class Encoder(nn.Module):
         # Magnitudes are given outright: a network this small would spend its width on them.
         temporal = torch.cat([a, b, median, median.abs(), (a - b).abs()], 1)
         x = act(self.detail(cells) + self.temporal(temporal) + self.setting(setting))
-        columns = F.avg_pool2d(self.lines_in(x), (15, 1), 1, (7, 0), count_include_pad=False)
+        columns = F.avg_pool2d(self.lines_in(x), (23, 1), 1, (11, 0), count_include_pad=False)
         x = self.block(x + self.lines_out(act(columns)))
         return {"features": x, "cells": cells, "before": before, "after": after}
 
