@@ -24,8 +24,8 @@ MODEL, STATE, LOG = "model.safetensors", "state.pt", "log.jsonl"
 def read_state(folder: Path) -> Table | None:
     path = folder / STATE
     if not path.exists():
-        if (folder / MODEL).exists():
-            raise SettingError(f"{folder} holds a model but no {STATE}; choose another with -o")
+        for name in (name for name in (MODEL, LOG) if (folder / name).exists()):
+            raise SettingError(f"{folder} holds {name} but no {STATE}; choose another with -o")
         return None
     try:
         state = torch.load(path, "cpu", weights_only=True)
@@ -36,7 +36,7 @@ def read_state(folder: Path) -> Table | None:
         ) from error
     if version != FORMAT_VERSION:
         raise CheckpointError(f"{path}: format {version}, but this release reads {FORMAT_VERSION}")
-    return state
+    return state if state["step"] else None
 
 
 def resume(trainer: Trainer, state: Table, identity: Table, folder: Path, changed: bool) -> None:
@@ -70,6 +70,8 @@ class Records:
         """Whatever was logged after `step` is dropped, since those steps will be taken again."""
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self._identity = folder, identity
+        if not step:  # marks the folder as a run's, whose log may be replaced
+            self._save_state(0)
         path = folder / LOG
         lines = path.read_text().splitlines(keepends=True) if path.exists() else []
         kept = [line for line in lines if line.endswith("\n") and json.loads(line)["step"] <= step]
@@ -98,11 +100,13 @@ class Records:
         checkpoint.save(
             trainer.average, self.folder / MODEL, self._identity | {"steps": trainer.step}
         )
-        state = {"format_version": FORMAT_VERSION, "step": trainer.step}
-        with replacing(self.folder / STATE) as partial:
-            saved = {"identity": json.dumps(self._identity), "trainer": trainer.state_dict()}
-            torch.save(state | saved, partial)
+        identity = json.dumps(self._identity)
+        self._save_state(trainer.step, identity=identity, trainer=trainer.state_dict())
 
     def close(self) -> None:
         if self._board:
             self._board.close()
+
+    def _save_state(self, step: int, **content: Any) -> None:
+        with replacing(self.folder / STATE) as partial:
+            torch.save({"format_version": FORMAT_VERSION, "step": step} | content, partial)

@@ -157,7 +157,7 @@ def test_a_users_file_extends_others_as_notepad_saves_it(tmp_path):
     mine.write_bytes('\ufeff# Café\r\nextends = "base.toml"\r\nloss.masks = 2\r\n'.encode())
     recipe = load_recipe(mine, ["seed=4"])
     assert (recipe.steps, recipe.seed, recipe.loss.gate, recipe.loss.masks) == (2000, 4, 1, 2)
-    assert recipe.loss.pixel == "rms"
+    assert recipe.optimiser == load_recipe("dart").optimiser
     (tmp_path / "base.toml").write_text('extends = "mine.toml"')
     with pytest.raises(SettingError, match="extends itself"):
         load_recipe(mine)

@@ -124,7 +124,16 @@ def test_a_run_may_grow_but_is_never_mistaken_for_another(footage, restorer, tmp
     assert "state.pt: damaged" in capsys.readouterr().err
     (tmp_path / "state.pt").unlink()
     assert main(train_arguments("dart", footage, tmp_path)) == 1
-    assert "holds a model" in capsys.readouterr().err
+    assert "holds model.safetensors" in capsys.readouterr().err
+    (tmp_path / "model.safetensors").unlink()
+    assert main(train_arguments("dart", footage, tmp_path)) == 1
+    assert "holds log.jsonl" in capsys.readouterr().err
+
+
+def test_a_run_that_failed_at_once_leaves_its_folder_free(footage, tmp_path):
+    assert main(train_arguments("dart", footage, tmp_path, changes=["loss.ratr=1"])) == 1
+    assert not (tmp_path / "model.safetensors").exists()
+    run_training("dart", footage, tmp_path)
 
 
 def test_termination_saves_the_step_in_hand(footage, tmp_path, monkeypatch):
