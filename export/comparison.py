@@ -5,58 +5,59 @@ from __future__ import annotations
 import math
 
 import numpy as np
-import onnxruntime as ort
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ofr_sdk.backends.base import Runner
 from ofr_sdk.backends.cpu import CpuRunner
 from ofr_sdk.engine import Engine
 from ofr_sdk.errors import EngineError
 from ofr_sdk.export.describe import Recorder, restore_pair
+from ofr_sdk.export.literal_runner import LiteralRunner
 from ofr_sdk.flow import CELL
 from ofr_sdk.manifest import Traits
 from ofr_sdk.training.networks.base import Network
 
 # Decibels, against the picture's range. Rounding in float32 alone leaves more than 100.
 PICTURE_FLOOR = {"fp32": 70.0, "fp16": 50.0}
-# The largest RMS error of one stage's output, relative to that output's RMS or to 1.
-STAGE_TOLERANCE = {"fp32": 1e-4, "fp16": 2e-2}
+# The largest RMS error of one stage's output, relative to that output's RMS or to 1. In float32
+# it leaves room for DART's nearest-neighbour warp, which can pick another pixel on a tie.
+STAGE_TOLERANCE = {"fp32": 2e-3, "fp16": 2e-2}
 
 
 def compare(engine: Engine, network: Network) -> float:
-    """The PSNR of the engine's pictures against torch's. Raises EngineError on a mismatch.
+    """The lowest PSNR of the engine's pictures against torch's. Raises EngineError on a mismatch.
 
     Each graph is first given torch's own inputs, so that a fault is blamed on the right stage.
     """
     traits, precision = network.traits, engine.manifest.precision
+    black, white = traits.value_range
     frames, flows = _probe(traits)
-    recorder = Recorder(network)
+    recorder, literal = Recorder(network), LiteralRunner(engine)
     with torch.no_grad():
-        expected = restore_pair(recorder, frames, flows)
-    options = ort.SessionOptions()
-    options.log_severity_level = 3
-    options.intra_op_num_threads = 1
+        expected = np.stack([r["picture"].numpy() for r in restore_pair(recorder, frames, flows)])
     for stage, calls in recorder.calls.items():
-        spec = engine.manifest.stages[stage]
-        feed = {name: calls.inputs[name].numpy().astype(s.dtype) for name, s in spec.inputs.items()}
-        # The graph as it stands, as other runtimes read it. The CPU runner has ways of its own.
-        session = ort.InferenceSession(engine.graphs[stage], options, ["CPUExecutionProvider"])
-        for name, value in zip(spec.outputs, session.run(None, feed), strict=True):
+        given = {name: tensor.numpy() for name, tensor in calls.inputs.items()}
+        for name, value in literal.run(stage, given).items():
             wanted = calls.outputs[name].numpy()
             error = _rms(value - wanted) / max(_rms(wanted), 1)
             if not error <= STAGE_TOLERANCE[precision]:
                 raise _mismatch(engine, f"{name} of stage {stage} is off by {error:.2g}")
-    runner = CpuRunner(engine)
-    runner.prepare(*frames[0].shape[2:])
-    uploaded = [None if p is None else (p[0].numpy(), p[1].numpy()) for p in (frames, flows)]
-    assert uploaded[0]
-    results = restore_pair(runner, uploaded[0], uploaded[1])
-    errors = [r["picture"] - e["picture"].numpy() for r, e in zip(results, expected, strict=True)]
-    black, white = traits.value_range
-    decibels = -20 * math.log10(_rms(np.stack(errors)) / (white - black) + 1e-10)
+
+    def pictures(runner: Runner, first: Tensor, second: Tensor) -> np.ndarray:
+        runner.prepare(*first.shape[2:])
+        motion = flows and (flows[0].numpy(), flows[1].numpy())
+        results = restore_pair(runner, (first.numpy(), second.numpy()), motion)
+        return np.stack([result["picture"] for result in results])
+
+    errors = [_rms(pictures(runner, *frames) - expected) for runner in (literal, CpuRunner(engine))]
+    decibels = -20 * math.log10(np.max(errors) / (white - black) + 1e-10)
     if not decibels >= PICTURE_FLOOR[precision]:
         raise _mismatch(engine, f"its pictures agree to only {decibels:.0f} dB")
+    flash = (torch.full_like(frames[0], level) for level in (black, white))
+    if precision == "fp16" and not np.isfinite(pictures(literal, *flash)).all():
+        raise _mismatch(engine, "it overflows on a flash from black to white")
     return decibels
 
 

@@ -7,21 +7,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ofr_sdk.backends.base import Runner
 from ofr_sdk.errors import SettingError
 from ofr_sdk.manifest import Manifest, TensorSpec, Traits
+from ofr_sdk.tiles import TiledRunner
 
 CGROUP = Path("/sys/fs/cgroup")
 GIB = 2**30
 TILES_ON_OFFER = (2048, 1536, 1024, 768, 512, 384, 256)
 _HOST_BYTES = 40  # for each pixel of a frame in flight: the caller's copy, planes and flows
+_FREE_AT_FIRST: WeakKeyDictionary[Runner, int] = WeakKeyDictionary()
 
 
 def estimate(
-    manifest: Manifest, size: tuple[int, int], frames: int, traits: Traits | None = None
+    manifest: Manifest,
+    size: tuple[int, int],
+    frames: int,
+    gpu: bool = False,
+    traits: Traits | None = None,
 ) -> int:
     """Bytes, for frames of this size with `frames` of them in the recurrence at once.
 
@@ -40,11 +47,13 @@ def estimate(
         name: s for name, s in stages["encode"].inputs.items() if name not in ("previous", "next")
     }
     held = total(own) + sum(total(stages[s].outputs) for s in ("encode", "forward", "backward"))
-    needed = frames * (tiles * held + _HOST_BYTES * math.prod(size))
+    needed = frames * (tiles * held + (0 if gpu else _HOST_BYTES * math.prod(size)))
     if traits.motion == "graphs":  # its volumes grow with the square of the area
-        needed += total(stages["correlate"].outputs, reduced)
+        # A GPU back end also keeps a fixed copy of what each stage takes and gives.
+        needed += (3 if gpu else 1) * total(stages["correlate"].outputs, reduced)
         needed += 3 * tiles * total(stages["describe"].outputs, reduced)
-    return needed + traits.working_bytes * math.prod(tile)
+    # On a GPU the two passes share their scratch memory.
+    return needed + traits.working_bytes * math.prod(tile) // (2 if gpu else 1)
 
 
 def check(runner: Runner, size: tuple[int, int], frames: int) -> None:
@@ -53,14 +62,18 @@ def check(runner: Runner, size: tuple[int, int], frames: int) -> None:
     if not manifest.traits.working_bytes:
         return
     free = runner.free_memory()
-    where = "memory" if free is None else "GPU memory"
-    free = free_on_host() if free is None else free
-    needed = estimate(manifest, size, frames)
+    gpu = free is not None
+    where = "GPU memory" if gpu else "memory"
+    if free is None:
+        # As it was before the runner's first stream: what it has taken since, it will use again.
+        inner = runner.inner if isinstance(runner, TiledRunner) else runner
+        free = _FREE_AT_FIRST.setdefault(inner, free_on_host())
+    needed = estimate(manifest, size, frames, gpu)
     if needed > free:
         raise SettingError(
             f"{runner.engine.name} needs about {needed / GIB:.1f} GiB of {where} for frames of "
             f"{size[1]}x{size[0]}, and {free / GIB:.1f} GiB is free; "
-            + _advice(manifest, size, frames, free)
+            + _advice(manifest, size, frames, gpu, free)
         )
 
 
@@ -75,13 +88,13 @@ def free_on_host() -> int:
     return free
 
 
-def _advice(manifest: Manifest, size: tuple[int, int], frames: int, free: int) -> str:
+def _advice(manifest: Manifest, size: tuple[int, int], frames: int, gpu: bool, free: int) -> str:
     """The mildest approximation that fits: coarser flow alone, or else the largest tiles."""
     own = manifest.traits
     for tile, scale in product((0, *TILES_ON_OFFER), (1, 2, 4)):
         least = own.min_size // own.flow_scale * scale
         traits = replace(own, flow_scale=scale, tile=tile, min_size=least)
-        if not 0 < tile < 2 * least and estimate(manifest, size, frames, traits) <= free:
+        if not 0 < tile < 2 * least and estimate(manifest, size, frames, gpu, traits) <= free:
             options = f" --flow-scale {scale}" * (scale > 1) + f" --tile {tile}" * (tile > 0)
             return f"export it again with{options}, which approximates the network"
     return "tiles would not be enough, so reduce the frames, or use a compact engine such as dart"

@@ -10,6 +10,7 @@ from support.scans import plain_scan, scan_inputs
 
 from ofr_sdk.backends.cpu_scan import CPU_SCAN, with_cpu_scan
 from ofr_sdk.export.bodies import DOMAIN, OPSET, PLUGIN, add_bodies
+from ofr_sdk.export.literal_runner import rounding
 from ofr_sdk.export.tracing import ONNX_MODE
 from ofr_sdk.training.networks.warp import flow_warp
 
@@ -68,3 +69,14 @@ def test_half_warp_resolves_fractions_far_from_the_origin():
     flow = torch.tensor([0.25, 0]).view(1, 2, 1, 1).repeat(1, 1, 2, 4096)
     found = run("FlowWarp", [image, flow], mode="linear", padding_mode="zeros")
     np.testing.assert_allclose(found[0, 0, 0, 4000:4002], [0.25, 0.75], atol=1e-3)
+
+
+def test_the_exports_check_sees_half_precision_overflow():
+    graph = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 20]>
+        g (float16[1] x) => (float16[1] y) { square = Mul (x, x) y = Sqrt (square) }
+    """).SerializeToString()
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = ort.InferenceSession(rounding(graph), options, ["CPUExecutionProvider"])
+    assert np.isinf(session.run(None, {"x": np.float16([300])})[0])

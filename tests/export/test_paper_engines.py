@@ -140,6 +140,14 @@ def test_what_cannot_fit_is_refused_with_advice(as_published, paper_dart, monkey
     assert re.search(r"export it again with .*--tile \d+", str(caught.value))
 
 
+def test_memory_that_an_earlier_stream_took_counts_as_free(quick_dart, monkeypatch):
+    restorer = Restorer(quick_dart(min_size=64), backend="cpu")
+    frames = golden_frames()[:1, :64, :64]
+    [first] = restorer.process(frames)
+    monkeypatch.setattr(memory, "free_on_host", lambda: 0)
+    assert (next(restorer.process(frames)) == first).all()
+
+
 def test_a_containers_limit_counts(tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "CGROUP", tmp_path)
     (tmp_path / "memory.max").write_text("max\n")

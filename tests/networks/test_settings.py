@@ -19,7 +19,7 @@ def restore(network, frames, flow):
 @pytest.mark.parametrize(
     ("model", "changes"),
     [
-        ("mgfrofr", {"tokens": 5, "branches": 4, "fusion": "max"}),
+        ("mgfrofr", {"tokens": 5, "branches": 4, "fusion": "max", "aggregation": "max"}),
         ("mgfrofr", {"recalibrate": False}),
         ("dart", {"conditioning": False, "mask_feedback": False}),
         ("dart", {"gate": "two-layer"}),

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
 from ofr_sdk.errors import SettingError
 
-FUSIONS = ("average", "max")
+POOLS: dict[str, Callable[[Tensor, int], Tensor]] = {"average": torch.mean, "max": torch.amax}
 
 
 class ContextBlock(nn.Module):
@@ -42,14 +44,16 @@ class MGFE(nn.Module):
         tokens: int = 12,
         branches: int = 3,
         fusion: str = "average",
+        aggregation: str = "average",
         depth: int = 2,
         hidden: int | None = None,
     ) -> None:
         super().__init__()
-        if fusion not in FUSIONS:
-            raise SettingError(f"fusion is {fusion!r}; it must be one of {', '.join(FUSIONS)}")
+        for name, value in [("fusion", fusion), ("aggregation", aggregation)]:
+            if value not in POOLS:
+                raise SettingError(f"{name} is {value!r}; it must be one of {', '.join(POOLS)}")
         hidden = hidden or 2 * channels
-        self.fusion = fusion
+        self.fusion, self.aggregation = fusion, aggregation
         self.token_count = tokens
         self.restoration_tokens = nn.Parameter(0.02 * torch.randn(1, tokens, channels))
         self.branch_blocks = nn.ModuleList(
@@ -78,7 +82,8 @@ class MGFE(nn.Module):
             # Nothing reads the pixels after the last block, which needs only their mean.
             described.append(last(tokens, count).mean(1))
         descriptors = torch.stack(described, 1)
-        scale, shift = self.recalibrate(descriptors.mean(1)).tanh()[..., None, None].chunk(2, 1)
+        summary = POOLS[self.aggregation](descriptors, 1)
+        scale, shift = self.recalibrate(summary).tanh()[..., None, None].chunk(2, 1)
         return features * (1 + scale) + 0.1 * shift, descriptors
 
     def _fused(self, count: int, group: int) -> Tensor:
@@ -86,4 +91,4 @@ class MGFE(nn.Module):
         tokens = self.restoration_tokens
         filled = torch.cat([tokens] + [tokens[:, -1:]] * (count * group - self.token_count), 1)
         grouped = filled.view(1, count, group, -1)
-        return grouped.amax(2) if self.fusion == "max" else grouped.mean(2)
+        return POOLS[self.fusion](grouped, 2)

@@ -67,9 +67,8 @@ class Paper(Network):
         self.raft = Raft(config.flow_scale)
         self.forward_pass, self.backward_pass = Pass(config), Pass(config)
         self.condition_encoder = ConditionEncoder(config.width) if config.conditioning else None
-        self.mgfe = (
-            MGFE(features, config.tokens, config.branches, config.fusion) if config.mgfe else None
-        )
+        granularity = config.tokens, config.branches, config.fusion, config.aggregation
+        self.mgfe = MGFE(features, *granularity) if config.mgfe else None
         self.head = _chain([2 * features, *[features] * 4, 3], 0.1)
 
     def own_stages(self) -> dict[str, Stage]:

@@ -23,7 +23,7 @@ PUBLISHED = {
     "dart": ((7, 3), "centre"),
 }
 # ONNX Runtime's peak for each pixel and channel of the backbone's width, as measured on the CPU.
-WORKING_BYTES = {"mamba": 300, "swin": 80}
+WORKING_BYTES = {"mamba": 175, "swin": 55}
 RAFT_MIN_SIZE = 128  # below it the authors' RAFT divides by zero
 
 
@@ -50,6 +50,8 @@ class PaperConfig:
     recalibrate: bool = True
     """Off, MGFE only describes the state, for RATR. The authors call it `use_mgfe`."""
     fusion: str = "average"
+    aggregation: str = "average"
+    """How MGFE combines its branches' descriptors; "max" is a control of the paper's table 4."""
     tokens: int = 12
     branches: int = 3
     flow_iterations: int = 24
