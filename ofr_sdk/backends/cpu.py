@@ -25,6 +25,8 @@ class CpuRunner(Runner):
         # The scheduler keeps two stages or more in flight, which beats splitting one operator.
         options.intra_op_num_threads = max(1, threads // 2)
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # A memory pattern doubles a large network's peak, and gains it no time.
+        options.enable_mem_pattern = not engine.manifest.traits.working_bytes
         options.log_severity_level = 3
         self._sessions = {}
         for stage in engine.graphs.keys() - {"warp"}:
