@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -65,7 +66,7 @@ class Recorder:
 
 
 def restore_pair(
-    stages: Stages, frames: tuple[Tensor, Tensor], flows: tuple[Tensor, Tensor] | None
+    stages: Stages, frames: tuple[Any, Any], flows: tuple[Any, Any] | None
 ) -> list[Tensors]:
     """The results for a shot of two frames, which runs every stage and hands over each state.
 

@@ -87,7 +87,8 @@ def _space_to_depth(self: Any, downscale_factor: int) -> Any:
     if channels == 1:
         return stacked
     order = [place * channels + channel for channel in range(channels) for place in range(cell)]
-    return op.Gather(stacked, op.Constant(value_ints=order), axis=1)
+    indices: Any = op.Constant(value_ints=order)
+    return op.Gather(stacked, indices, axis=1)
 
 
 @contextmanager

@@ -119,4 +119,5 @@ class Manifest:
             name: StageSpec(tensors(stage["inputs"]), tensors(stage["outputs"]))
             for name, stage in data["stages"].items()
         }
-        return cls(**data | {"traits": Traits(**traits), "stages": stages})
+        parsed: dict[str, Any] = {"traits": Traits(**traits), "stages": stages}
+        return cls(**data | parsed)

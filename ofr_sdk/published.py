@@ -33,6 +33,9 @@ class _Newest:
 class PublishedScheduler:
     """One stream at a time. After `flush` or `close` it is ready for another."""
 
+    _newest: _Newest | None
+    _window: list[tuple[Picture, Tensors]]
+
     def __init__(self, runner: Runner) -> None:
         self._traits = runner.engine.manifest.traits
         if self._traits.window is None:
@@ -83,8 +86,8 @@ class PublishedScheduler:
 
     def close(self) -> None:
         """Drop the stream."""
-        self._newest: _Newest | None = None
-        self._window: list[tuple[Picture, Tensors]] = []
+        self._newest = None
+        self._window = []
         self._written = 0
         """Frames at the window's start that an earlier window supplied."""
         self._count = 0
@@ -114,12 +117,13 @@ class PublishedScheduler:
         runner, encoded = self._runner, [tensors for _, tensors in window]
         backward = list(recurrence.sweep(runner, "backward", encoded[self._written :][::-1]))
         black, white = self._traits.value_range
+        rows, columns = self._crop
         done = []
         for place, forward in enumerate(recurrence.sweep(runner, "forward", encoded)):
             if place < self._written:
                 continue
             result = recurrence.fuse(runner, encoded[place], forward, backward.pop())
-            rgb = runner.download(result["picture"])[0, :, *self._crop]
+            rgb = runner.download(result["picture"])[0, :, rows, columns]
             if not np.isfinite(rgb.sum()):
                 raise EngineError(
                     f"{runner.engine.name}: the {runner.name} back end gave NaN or infinity"
