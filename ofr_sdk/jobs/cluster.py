@@ -5,12 +5,11 @@ from __future__ import annotations
 import logging
 import os
 import site
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
+from ofr_sdk.backends.cache import PlanCache
 from ofr_sdk.errors import BackendError
 from ofr_sdk.jobs.options import Options
 from ofr_sdk.jobs.workers import Pool, Worker, WorkerDied
@@ -30,11 +29,10 @@ def connected(address: str) -> Iterator[None]:
         stack.enter_context(_environment({"RAY_USAGE_STATS_ENABLED": "0"}))
         if address == LOCAL or address.startswith(("127.", "localhost")):
             stack.enter_context(_loopback_only())
-        home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         stack.callback(ray.shutdown)
         try:
             if address == LOCAL:
-                _start_private(home)
+                _start_private()
             else:
                 ray.init(address, logging_level=logging.ERROR)
         except Exception as error:  # Ray raises some of these as plain exceptions
@@ -44,7 +42,7 @@ def connected(address: str) -> Iterator[None]:
 
 @contextmanager
 def _loopback_only() -> Iterator[None]:
-    """Ray has no passwords, and swaps 127.0.0.1 for the machine's public address unless told so."""
+    """Otherwise Ray swaps 127.0.0.1 for an address that other machines can reach."""
     from ray._private import ray_constants
 
     # Ray's processes read the variable. This one did so when Ray was imported.
@@ -68,21 +66,20 @@ def _environment(values: dict[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
-def _start_private(home: Path) -> None:
+def _start_private() -> None:
     import ray
 
     # Even with usage statistics off, Ray asks cloud metadata servers where it is running, unless
-    # its home folder holds a cluster configuration. The workers get the real home back.
+    # its home folder holds a cluster configuration. So it is given a home that does.
+    cache = PlanCache().folder.absolute()
+    home = cache / "ray-home"
+    home.mkdir(parents=True, exist_ok=True)
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    real = {"HOME": str(Path.home())}
-    moved = {"HOME": str(home), "USERPROFILE": str(home), "PYTHONUSERBASE": site.getuserbase()}
-    with _environment(moved):
+    unmoved = {"OFR_CACHE_DIR": str(cache), "PYTHONUSERBASE": site.getuserbase()}
+    with _environment(unmoved | dict.fromkeys(("HOME", "USERPROFILE"), str(home))):
+        # No pixels pass through the object store.
         ray.init(
-            LOCAL,
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-            object_store_memory=2**27,  # no pixels pass through it
-            runtime_env={"env_vars": real | {"USERPROFILE": real["HOME"]}},
+            LOCAL, include_dashboard=False, logging_level=logging.ERROR, object_store_memory=2**27
         )
 
 

@@ -15,6 +15,7 @@ from ofr_sdk.jobs.evidence import STILLS, still_files
 from ofr_sdk.media.reel import Reel
 
 COLUMNS, HEIGHT = 1000, 100  # of the timeline's drawing
+_UNSET = ("None", "False", "[0, None]")
 Row = dict[str, Any]
 
 
@@ -87,7 +88,7 @@ def _when(row: Row) -> str:
 
 def _facts(record: Row) -> dict[str, str]:
     def listed(values: Row) -> str:
-        shown = (item for item in values.items() if item[1] is not None and item[1] is not False)
+        shown = (item for item in values.items() if str(item[1]) not in _UNSET)
         return ", ".join(f"{name} {value}" for name, value in shown)
 
     facts = {}

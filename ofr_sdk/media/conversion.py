@@ -38,10 +38,10 @@ def nearest_format(source: str, offered: Iterable[str]) -> str:
         spare = (found.bits or 32) - (wanted.bits or 32)
         return (
             wanted.alpha > found.alpha,
+            max(-spare, 0),
             (found.family != wanted.family) + (found.family not in (wanted.family, "rgb")),
             found.subsampling != wanted.subsampling,
             found.alpha > wanted.alpha,
-            max(-spare, 0),
             spare,
             name != source,
         )

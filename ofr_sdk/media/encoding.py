@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
@@ -162,14 +163,42 @@ def _settings(codec: str, reel: Reel) -> tuple[str, str, dict[str, str]]:
         offered = [n for n in offered if n not in _TOO_NEW and not n.endswith(("f16le", "f32le"))]
         # The small context model, and for 8 bits the default Rice coder, are the fastest choices.
         options = {"level": "3", "g": "1", "slicecrc": "1", "context": "0"}
-        if min(reel.width, reel.height) < 16:  # too small for the encoder's own division
-            options["slices"] = "1"
-        return codec, nearest_format(reel.format, offered), options
+        return codec, nearest_format(reel.format, offered), options | _ffv1_slices(reel)
     name = nearest_format(reel.format, (name for name in offered if not name.startswith("yuv")))
     if codec == "exr":
         half = not layout.bits and layout.dtype.itemsize == 2
         return codec, name, {"format": "half" if half else "float", "compression": "zip16"}
     return codec, name, {"compression_algo": "raw"} if codec == "tiff" else {}
+
+
+def _ffv1_slices(reel: Reel) -> dict[str, str]:
+    """A division that loses nothing, where the encoder's own might.
+
+    FFV1 version 3 rounds a slice's chroma origin down, so at sizes that chroma does not divide,
+    some divisions leave its last row or column uncoded.
+    """
+    sides = list(zip((reel.height, reel.width), reel.layout.subsampling, strict=True))
+    ragged = any(side % step for side, step in sides)
+    # Only so small a picture may be one slice.
+    if reel.width <= 352 and reel.height <= 288 and (ragged or min(reel.width, reel.height) < 16):
+        return {"slices": "1"}
+    if not ragged:
+        return {}
+
+    def covers(side: int, step: int, count: int) -> bool:
+        start = side * (count - 1) // count
+        return start // step + math.ceil((side - start) / step) >= side / step
+
+    # Given a number of slices, the encoder takes the first of these grids that has it.
+    grids: dict[int, tuple[int, int]] = {}
+    for rows in range(2, 17):
+        for columns in range(rows, 2 * rows):
+            grids.setdefault(rows * columns, (rows, columns))
+    for count, grid in grids.items():
+        small = reel.width * reel.height <= count * 2**20
+        if small and all(covers(*side, n) for side, n in zip(sides, grid, strict=True)):
+            return {"slices": str(count)}
+    raise MediaError(f"FFV1 cannot hold all the chroma of {reel.width}x{reel.height} {reel.format}")
 
 
 def _retagged(reel: Reel, name: str, codec: str) -> Reel:

@@ -147,7 +147,8 @@ def test_a_split_reel_survives_a_killed_worker(restorer, tmp_path, where):
     wanted = restorer.restore_file(source, tmp_path / "single.mkv")
     command = [sys.executable, "-m", "ofr_sdk", "batch", tmp_path / "in", tmp_path / "out"]
     command += [where, "--split=20", "--workers=2", "--threads=1", "--backend=cpu"]
-    with subprocess.Popen(command, start_new_session=True) as batch:
+    environment = os.environ | {"OFR_CACHE_DIR": str(tmp_path / "cache")}
+    with subprocess.Popen(command, start_new_session=True, env=environment) as batch:
         while not (victim := writer_of(tmp_path / "out", batch)):
             assert batch.poll() is None
             time.sleep(0.005)

@@ -58,6 +58,10 @@ def test_a_lossless_copy_loses_nothing(cases, copy, tmp_path, name):
     if "alpha" in name:  # 12 bits with alpha are written as 16
         wide = np.frombuffer(samples(output), "<u2")
         assert np.array_equal(wide >> 4, np.frombuffer(samples(source), "<u2"))
+    elif "dnxhr" in name:  # FFmpeg's releases round this lossy codec's transform differently
+        with av.open(str(source)) as before, av.open(str(output)) as after:
+            for was, now in zip(before.decode(video=0), after.decode(video=0), strict=True):
+                assert np.array_equal(now.to_ndarray(), was.to_ndarray())
     else:
         assert new.video["pix_fmt"] == old.video["pix_fmt"]
         assert samples(output) == samples(source)
@@ -351,13 +355,26 @@ def test_a_data_stream_is_kept_or_named(copy, tmp_path, suffix):
     assert kept != any("data stream 1 is left out" in note for note in notes)
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
-@given(
-    st.sampled_from(sorted(n for n in av.video.format.names if (x := layout_of(n)) and x.bits)),
-    st.integers(1, 70),
-    st.integers(1, 70),
+@pytest.mark.parametrize(
+    "name", sorted(n for n in av.video.format.names if (x := layout_of(n)) and x.bits)
 )
-def test_ffv1_holds_any_integer_format_at_any_size(name, width, height):
+@settings(derandomize=True, max_examples=3, deadline=None)
+@given(st.integers(1, 70), st.integers(1, 70))
+def test_ffv1_holds_any_integer_format(name, width, height):
+    assert_ffv1_is_exact(name, width, height)
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(
+    st.sampled_from(["yuv420p", "yuv422p", "yuv411p", "yuv410p"]),
+    st.integers(340, 420),
+    st.integers(40, 320),
+)
+def test_ffv1_slices_lose_no_chroma_at_any_size(name, width, height):
+    assert_ffv1_is_exact(name, width, height)
+
+
+def assert_ffv1_is_exact(name, width, height):
     frame, rng = av.VideoFrame(width, height, name), np.random.default_rng(0)
     old = layout_of(name)
     for view in old.views(frame):
