@@ -10,6 +10,7 @@ import numpy as np
 from ofr_sdk.flow import warp
 
 _ALLOWANCE = 1.5  # chroma's change, as a multiple of luma's
+_AGREEMENT = 0.008
 
 
 def is_flat(chroma: np.ndarray) -> bool:
@@ -42,16 +43,21 @@ def change(
     support = cv2.blur(sound, (5, 3))
     size = chroma.shape[2], chroma.shape[1]
     limit = cv2.resize(allowed, size)
+    bridge = damage * np.clip(3 * support - 0.3, 0, 1)
     changes = np.empty_like(chroma)
-    for index, own in enumerate(small):
-        before, after = (warp(c[index], flow / 2, cv2.INTER_LINEAR) for c, flow in neighbours)
-        median = np.maximum(np.minimum(before, after), np.minimum(np.maximum(before, after), own))
+    aligned = (warp(other, flow / 2, cv2.INTER_LINEAR) for other, flow in neighbours)
+    for index, (own, before, after) in enumerate(zip(small, *aligned, strict=True)):
+        low, high = np.minimum(before, after), np.maximum(before, after)
+        median = np.maximum(low, np.minimum(high, own))
+        low, high = np.minimum(low, own), np.maximum(high, own)
         # Neighbours that agree with the median join the average; others have moved or are dirty.
-        spread = np.clip(before - median, -0.008, 0.008) + np.clip(after - median, -0.008, 0.008)
-        estimate = median + (spread + np.clip(own - median, -0.008, 0.008)) / 3
+        estimate = (
+            median
+            + (np.minimum(high - median, _AGREEMENT) - np.minimum(median - low, _AGREEMENT)) / 3
+        )
         # A scratch may be in all three frames, so narrow damage is bridged from its sides.
         bridged = cv2.blur(estimate * sound, (5, 3)) / support
-        estimate += damage * np.clip(3 * support - 0.3, 0, 1) * (bridged - estimate)
+        estimate += bridge * (bridged - estimate)
         estimate = cv2.resize(estimate, size)
         np.clip(estimate - chroma[index], -limit, limit, out=changes[index])
     return changes

@@ -2,40 +2,52 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
 import numpy as np
 
-from ofr_sdk import colour, compose
+from ofr_sdk import colour, compose, movers
 from ofr_sdk.alignment import Aligned
 from ofr_sdk.blocks import Output
 from ofr_sdk.flow import CELL
 from ofr_sdk.results import Restored
 from ofr_sdk.strengths import Strengths
 
-Neighbours = tuple[Aligned | None, Aligned | None]
-"""The distinct frames before and after, within the shot."""
+Neighbour = tuple[Aligned, np.ndarray]
+"""An adjacent distinct frame of the shot, and the flow to it."""
 
 
 def finish(
-    aligned: Aligned, neighbours: Neighbours, output: Output, strengths: Strengths
+    aligned: Aligned,
+    previous: Aligned | None,
+    following: Aligned | None,
+    output: Output,
+    strengths: Strengths,
 ) -> list[Restored]:
     """The frame and its followers. A repeat takes the frame's change, and keeps its own content."""
-    assert aligned.correction
     frame = aligned.distinct.frame
     height, width = frame.picture.size
+    cells = np.s_[:, : -(-height // CELL), : -(-width // CELL)]
+    neighbours = []
+    if previous and aligned.to_previous:
+        neighbours.append((previous, aligned.to_previous.result().back[cells]))
+    if following and aligned.to_next:
+        neighbours.append((following, aligned.to_next.result().ahead[cells]))
     given, picture = output.given[:height, :width], output.picture[:height, :width]
-    masks = None if output.masks is None else output.masks[:, :height, :width]
+    masks = chroma = shown = None
+    area = 0.0
+    if output.masks is not None:  # networks without masks know only grey, and leave chroma be
+        masks = output.masks[:, :height, :width]
+        _spare_movers(given, picture, masks, neighbours)
+        chroma = _chroma_change(aligned, neighbours, picture - given, masks, strengths)
+        shown = np.stack([cv2.convertScaleAbs(mask, alpha=255, beta=0.499) for mask in masks])
+        area = cv2.countNonZero(shown[0] | shown[1]) / (height * width)
     luma = compose.network_change(given, picture, masks, strengths)
     if strengths.flicker:
         luma = cv2.scaleAdd(given - frame.picture.luma(), strengths.flicker, luma)
-    chroma = _chroma_change(aligned, neighbours, picture - given, masks, strengths)
-    shown, area = None, 0.0
-    if masks is not None:
-        shown = np.stack([cv2.convertScaleAbs(mask, alpha=255, beta=0.499) for mask in masks])
-        area = cv2.countNonZero(shown[0] | shown[1]) / (height * width)
-    gain, offset = aligned.correction.result().at_centre()
+    gain, offset = _flicker(aligned)
     first = Restored(
         frame.picture.changed(luma, chroma),
         frame.index,
@@ -59,47 +71,51 @@ def finish(
     ]
 
 
+def _spare_movers(
+    given: np.ndarray, picture: np.ndarray, masks: np.ndarray, neighbours: Sequence[Neighbour]
+) -> None:
+    """Take back, in place, the repairs that would erase small, fast objects."""
+    if len(neighbours) < 2 or not (boxes := movers.specks(masks[0])):
+        return
+    others = [(other.distinct.frame.picture.luma(), flow) for other, flow in neighbours]
+    for rows, columns in list(movers.moving(boxes, given, picture, others)):
+        picture[rows, columns] = given[rows, columns]
+        masks[:, rows, columns] = 0
+
+
 def _chroma_change(
     aligned: Aligned,
-    neighbours: Neighbours,
+    neighbours: Sequence[Neighbour],
     luma_change: np.ndarray,
-    masks: np.ndarray | None,
+    masks: np.ndarray,
     strengths: Strengths,
 ) -> np.ndarray | None:
     picture = aligned.distinct.frame.picture
-    # Networks without masks know only grey, and leave chroma as it is.
-    if masks is None or (source := picture.chroma()) is None or colour.is_flat(source):
+    if not neighbours or (source := picture.chroma()) is None or colour.is_flat(source):
         return None
     size = picture.size
-    cells = -(-size[0] // CELL), -(-size[1] // CELL)
 
-    def steadied(frame: Aligned, chroma: np.ndarray | None) -> np.ndarray:
-        assert frame.correction and chroma is not None
-        gain = frame.correction.result().at_centre()[0]
-        return np.stack([colour.halved(plane, size) * gain for plane in chroma])
+    def small(frame: Aligned, chroma: np.ndarray | None) -> np.ndarray:
+        assert chroma is not None
+        return np.stack([colour.halved(plane, size) for plane in chroma]) * _flicker(frame)[0]
 
-    others = []
-    for other, link, side in zip(
-        neighbours, (aligned.to_previous, aligned.to_next), ("back", "ahead"), strict=True
-    ):
-        if other and link:
-            flow = getattr(link.result(), side)[:, : cells[0], : cells[1]]
-            others.append((steadied(other, other.distinct.frame.picture.chroma()), flow))
-    if not others:
-        return None
-    assert aligned.correction
-    gain = aligned.correction.result().at_centre()[0]
+    others = [(small(n, n.distinct.frame.picture.chroma()), flow) for n, flow in neighbours]
+    gain = _flicker(aligned)[0]
     change = colour.change(
         source * gain,
-        steadied(aligned, source),
+        small(aligned, source),
         (others[0], others[-1]),
         colour.halved(np.abs(luma_change), size),
         colour.halved(masks[0] + masks[1], size),
     )
-    if strengths.all_equal:
+    if not strengths.all_equal:
+        weight = compose.weight(masks, strengths)
+        change *= cv2.resize(weight, source.shape[:0:-1], interpolation=cv2.INTER_AREA)
+    elif strengths.grain != 1:
         change *= strengths.grain
-    else:
-        change *= cv2.resize(
-            compose.weight(masks, strengths), source.shape[:0:-1], interpolation=cv2.INTER_AREA
-        )
     return change + source * ((gain - 1) * strengths.flicker)
+
+
+def _flicker(aligned: Aligned) -> tuple[float, float]:
+    assert aligned.correction
+    return aligned.correction.result().at_centre()

@@ -141,4 +141,4 @@ class _Shot:
         neighbours: tuple[Aligned | None, Aligned | None],
         output: Future[Output],
     ) -> list[Restored]:
-        return finish(aligned, neighbours, output.result(), self._strengths)
+        return finish(aligned, *neighbours, output.result(), self._strengths)

@@ -135,3 +135,15 @@ def test_a_tint_is_kept(restorer):
     result = restored(restorer, dirty(shot(10), flicker=0.03)[0][..., None] * tint)
     means = result.mean((1, 2))
     np.testing.assert_allclose(means / means[:, :1], np.tile(tint, (10, 1)), atol=0.01)
+
+
+def test_a_pole_and_a_small_fast_ball_stay(restorer):
+    clean = shot(9, speed=0)
+    clean[:, 10:80, 110] = 0.1
+    ball = np.zeros(clean.shape, bool)
+    for t in range(9):
+        ball[t, 20 + 2 * t : 25 + 2 * t, 4 + 11 * t : 9 + 11 * t] = True
+    clean[ball] = 0.3
+    error = np.abs(restored(restorer, dirty(clean, specks=0, grain=0.01)[0]) - clean)
+    assert error[:, 10:80, 110].mean() < 0.05
+    assert error[1:-1][ball[1:-1]].mean() < 0.05
