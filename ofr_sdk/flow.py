@@ -54,6 +54,10 @@ def warp(image: np.ndarray, flow: np.ndarray, interpolation: int = cv2.INTER_CUB
 def flows(a: np.ndarray, b: np.ndarray, preset: Preset) -> tuple[np.ndarray, np.ndarray]:
     """The flows from a to b and from b to a, for two luma planes in 0..1."""
     a, b = reduce(a, preset.refine), reduce(b, preset.refine)
+    # In a fade or under flicker, a change of contrast would pass for motion at every edge.
+    (mean_a, spread_a), (mean_b, spread_b) = _moments(a), _moments(b)
+    gain = float(np.clip((spread_a + 1e-3) / (spread_b + 1e-3), 0.5, 2))
+    b = cv2.addWeighted(b, gain, b, 0, mean_a - gain * mean_b)
     factor = preset.search // preset.refine
     coarse = search(reduce(a, factor), reduce(b, factor), preset.stride, preset.smoothing)
     coarse *= preset.search
@@ -99,6 +103,11 @@ def without_blotches(
     return plane + cv2.resize(weight, size) * (cv2.resize(cover, size) - plane)
 
 
+def _moments(plane: np.ndarray) -> tuple[float, float]:
+    mean, spread = cv2.meanStdDev(plane)
+    return float(mean[0, 0]), float(spread[0, 0])
+
+
 def _median(plane: np.ndarray) -> float:
     return float(np.median(plane[::4, ::4]))
 
@@ -107,9 +116,7 @@ def search(a: np.ndarray, b: np.ndarray, stride: int = 4, smoothing: int = 2) ->
     """DIS from a to b, at their own size and in their own pixels."""
     height, width = a.shape
     # Equal means hide flicker, and one gain gives dark and flat (log) scans the 8 bits in full.
-    (mean_a, spread_a), (mean_b, spread_b) = (
-        [float(v[0, 0]) for v in cv2.meanStdDev(plane)] for plane in (a, b)
-    )
+    (mean_a, spread_a), (mean_b, spread_b) = _moments(a), _moments(b)
     gain = float(np.clip(45 / (max(spread_a, spread_b) + 1e-6), 220, 1000))
     margins = 0, max(0, _DIS_MIN_SIDE - height), 0, max(0, _DIS_MIN_SIDE - width)
     centre = float(np.clip(mean_a * 255, 90, 165))

@@ -26,9 +26,9 @@ def draw_scene(
         _add_small_movers(rng, scene)
     scene = np.clip(scene, 0, 1) ** log_uniform(rng, 0.7, 1.4)
     scene = np.clip((scene - 0.5) * rng.uniform(0.7, 1.25) + rng.uniform(0.42, 0.58), 0, 1)
-    if rng.random() < 0.06:  # a fade, or its start or end
+    if rng.random() < 0.12:  # a fade, or its start or end
         times = np.arange(shape[0], dtype=np.float32)[:, None, None] - shape[0] / 2
-        scene *= np.clip(rng.uniform(0.1, 1.1) + times * log_uniform(rng, 0.01, 0.1), 0, 1)
+        scene *= np.clip(rng.uniform(0.25, 1.1) + times * log_uniform(rng, 0.015, 0.1), 0, 1)
     return scene
 
 
