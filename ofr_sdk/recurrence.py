@@ -98,7 +98,7 @@ def fuse(stages: Stages, tensors: Tensors, forward: Tensors, backward: Tensors) 
     states |= {f"backward_{name}": value for name, value in backward.items()}
     result = stages.run("fuse", tensors | states)
     if stages.inputs("correct"):
-        result |= stages.run("correct", tensors | result)
+        result = result | stages.run("correct", tensors | result)
         result |= {"proposal": result["picture"], "picture": result["corrected"]}
     return result
 

@@ -117,7 +117,6 @@ class Run:
     """For torch and OpenCV. 0 leaves it to them."""
     workers: int = 0
     """Threads that prepare batches ahead."""
-    compile: bool = False
     log_every: Count = 50
     save_every: Count = 500
     validate_every: Count = 1000

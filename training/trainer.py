@@ -47,9 +47,6 @@ class Trainer:
         self._phase: Phase | None = None
         self._averaged: list[Tensor] = []
         self._failures = 0
-        if recipe.run.compile:
-            for module in network.children():
-                module.compile(dynamic=False)
 
     @property
     def steps(self) -> int:

@@ -141,7 +141,7 @@ def test_a_bad_setting_is_named(change, message, tmp_path):
 
 @settings(max_examples=200, deadline=None, derandomize=True)
 @given(
-    st.sampled_from(["steps", "loss", "loss.ratr", "run.compile", "pool.region", "size", "size.a"]),
+    st.sampled_from(["steps", "loss", "loss.ratr", "run.threads", "pool.region", "size", "size.a"]),
     st.text('0123456789.e-[]{}=," truefals\n', max_size=12),
 )
 def test_any_value_is_taken_or_refused_by_name(key, value):
