@@ -18,7 +18,7 @@ from ofr_sdk.media.reel import Colour, fraction
 from ofr_sdk.media.timing import standard_rate
 
 # Frame threads each hold a frame and a packet.
-THREAD_BYTES = 256 * 2**20
+THREAD_BYTES = 192 * 2**20
 
 
 def open_container(path: Path) -> InputContainer:
@@ -78,9 +78,9 @@ class Decoder:
         if threads and not context.is_open:
             # PyAV swallows errors from frame threads, which shows only if each packet is a frame.
             # H.264 flags no damage under slice threads.
-            context.thread_type = "AUTO" if self._one_to_one else "SLICE"
-            most = max(2, THREAD_BYTES // max(1, 12 * context.width * context.height))
-            context.thread_count = 1 if context.name == "h264" else min(threads, most, 16)
+            context.thread_count = count = 1 if context.name == "h264" else min(threads, 16)
+            fits = count * 12 * context.width * context.height <= THREAD_BYTES
+            context.thread_type = "AUTO" if self._one_to_one and fits else "SLICE"
 
     def frames(self, index: int = 0, after: int | None = None) -> Iterator[av.VideoFrame]:
         """Frames in display order, the first being number `index`.

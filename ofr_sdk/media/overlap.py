@@ -15,7 +15,7 @@ from typing import Any, Self, TypeVar
 T = TypeVar("T")
 U = TypeVar("U")
 
-QUEUE_BYTES = 160 * 2**20
+QUEUE_BYTES = 96 * 2**20
 # The scheduler takes and gives frames a block at a time, so a queue should hold a block.
 QUEUE_FRAMES = 32
 
@@ -24,8 +24,8 @@ class Lane:
     """Runs calls behind the caller's back, making it wait only when too many are outstanding."""
 
     def __init__(self, threads: int, item_bytes: int, ordered: bool = True) -> None:
-        self._room = max(2, min(QUEUE_FRAMES, QUEUE_BYTES // item_bytes)) if threads > 1 else 0
-        self._pool = ThreadPoolExecutor(1 if ordered else min(threads, self._room or 1))
+        self._room = max(1, min(QUEUE_FRAMES, QUEUE_BYTES // item_bytes)) if threads > 1 else 0
+        self._pool = ThreadPoolExecutor(1 if ordered else min(threads, self._room + 1))
         self._outstanding: deque[Future[Any]] = deque()
         self._ordered = ordered
         self._failure: BaseException | None = None

@@ -157,3 +157,29 @@ def test_a_split_reel_survives_a_killed_worker(restorer, tmp_path, where):
     assert batch.returncode == 0
     assert len(wanted["cuts"]) == 5
     assert (tmp_path / "out/reel.mkv").read_bytes() == (tmp_path / "single.mkv").read_bytes()
+
+
+JOINING = """
+import os, subprocess, sys
+import ray
+from ofr_sdk.jobs.cluster import connected
+
+with connected("local"):
+    home = os.path.join(os.environ["OFR_CACHE_DIR"], "ray-home")  # it holds the cluster's token
+    command = [sys.executable, "-m", "ofr_sdk", "batch", *sys.argv[1:]]
+    command += ["--ray", ray.get_runtime_context().gcs_address]
+    assert command[-1].startswith("127.0.0.1:")
+    sys.exit(subprocess.run(command, env=os.environ | {"HOME": home}).returncode)
+"""
+
+
+@pytest.mark.slow
+def test_a_running_cluster_is_joined_by_address(film, unbroken, tmp_path):
+    shutil.copytree(film.parent, tmp_path / "in")
+    (tmp_path / "in/bad.mov").write_text("not film")
+    command = [sys.executable, "-c", JOINING, tmp_path / "in", tmp_path / "out", "--backend=cpu"]
+    environment = os.environ | {"OFR_CACHE_DIR": str(tmp_path / "cache")}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert f"failed: {tmp_path / 'in/bad.mov'}: not a media file\n" in done.stdout, done.stderr
+    assert (tmp_path / "out/film.mkv").read_bytes() == unbroken[0].read_bytes()
