@@ -53,7 +53,7 @@ class Assembly:
         outputs = self._destination.existing()
         return (
             old["engine"]["sha256"] == facts["engine"]["sha256"]
-            and old["output"]["bytes"] == _bytes(outputs)
+            and old["output"]["bytes"] == record.total_bytes(outputs)
             and all(beside(self._destination.path, ending).exists() for ending in self._sidecars)
             # A source that was copied or touched is still the same one.
             and (
@@ -63,7 +63,7 @@ class Assembly:
         )
 
     def stage(
-        self, facts: dict[str, Any], source_hash: str, notes: list[str], overwrite: bool
+        self, facts: dict[str, Any], source_hash: str | None, notes: list[str], overwrite: bool
     ) -> None:
         source, destination, work = self._source, self._destination, self._work
         parts = list(work.parts(self._first))
@@ -133,14 +133,10 @@ class Assembly:
                 raise
 
 
-def _bytes(files: list[Path]) -> int:
-    return sum(path.stat().st_size for path in files)
-
-
-def _files(path: Path, files: list[Path], sha256: str) -> dict[str, Any]:
+def _files(path: Path, files: list[Path], sha256: str | None) -> dict[str, Any]:
     return {
         "path": str(path.absolute()),
         "sha256": sha256,
-        "bytes": _bytes(files),
+        "bytes": record.total_bytes(files),
         "files": len(files),
     }

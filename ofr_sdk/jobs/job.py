@@ -44,6 +44,8 @@ Progress = Callable[[int, int | None], object]
 
 COPY_PART = 240
 """With restoration off no frame depends on another, so work is saved after this many."""
+PREVIEW_BYTES = 2**30
+"""A frame range of a larger source does not wait for all of it to be hashed."""
 
 log = logging.getLogger(__name__)
 
@@ -190,6 +192,8 @@ class Job:
 
     def _stage(self, progress: Progress | None) -> None:
         source, stop, threads = self._source, Event(), self._restorer.threads
+        if self._options.frames != (0, None) and record.total_bytes(source.files) > PREVIEW_BYTES:
+            stop.set()
         with ThreadPoolExecutor(1) if threads > 1 else Inline() as pool:
             try:
                 source_hash = pool.submit(record.checksum, source.files, stop)

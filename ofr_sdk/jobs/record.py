@@ -26,16 +26,20 @@ FORMAT_VERSION = 1
 _LIBRARIES = ("av", "numpy", "cv2", "onnxruntime", "tensorrt", "tensorrt_rtx")
 
 
-def checksum(files: Iterable[Path], stop: Event | None = None) -> str:
-    """SHA-256 of the files' bytes, one file after another. It gives up once `stop` is set."""
+def checksum(files: Iterable[Path], stop: Event | None = None) -> str | None:
+    """SHA-256 of the files' bytes, one file after another. None once `stop` is set."""
     digest, buffer = hashlib.sha256(), memoryview(bytearray(2**20))
     for path in files:
         with path.open("rb", buffering=0) as file:
             while size := file.readinto(buffer):
                 if stop and stop.is_set():
-                    return ""
+                    return None
                 digest.update(buffer[:size])
     return digest.hexdigest()
+
+
+def total_bytes(files: Iterable[Path]) -> int:
+    return sum(path.stat().st_size for path in files)
 
 
 def settings(restorer: Restorer, options: Options) -> dict[str, Any]:

@@ -98,7 +98,7 @@ def _facts(record: Row) -> dict[str, str]:
         facts[f"{side.title()} picture"] = "{width}x{height} {pixel_format}, {rate} fps".format_map(
             about
         )
-        facts[f"{side.title()} SHA-256"] = about["sha256"]
+        facts[f"{side.title()} SHA-256"] = about["sha256"] or "not taken for a frame range"
     facts |= {f"Tag: {name}": value for name, value in record["source"]["tags"].items()}
     facts |= {name.title(): listed(record[name]) for name in ("engine", "settings", "versions")}
     return facts | {"Made": record["created"]}

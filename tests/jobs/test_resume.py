@@ -231,3 +231,10 @@ def test_a_terminal_gets_a_bar(film, tmp_path):
     ]
     subprocess.run(command, stderr=terminal, check=True)
     assert re.search(r"\r100%\|.*\| 40/40 frames, [\d.]+ fps", os.read(reader, 9999).decode())
+
+
+def test_only_a_preview_of_a_large_source_goes_without_its_checksum(film, tmp_path, monkeypatch):
+    monkeypatch.setattr(job, "PREVIEW_BYTES", 1000)
+    restore = films.copier().restore_file
+    assert restore(film, tmp_path / "a.mkv", frames=(0, 2), report=True)["source"]["sha256"] is None
+    assert len(restore(film, tmp_path / "b.mkv")["source"]["sha256"]) == 64
