@@ -119,5 +119,5 @@ def _pass_on(link: Future[Link], change: Future[np.ndarray]) -> None:
 def _corrected(
     cells: Future[np.ndarray], changes: list[Future[np.ndarray]], position: int
 ) -> flicker.Correction:
-    track = np.cumsum([np.zeros(flicker.TERMS), *(change.result() for change in changes)], 0)
+    track = np.cumsum([np.zeros(flicker.TERMS + 1), *(change.result() for change in changes)], 0)
     return flicker.correction(cells.result(), track, position)

@@ -40,7 +40,11 @@ class Correction:
 
 
 def measure(a: np.ndarray, b: np.ndarray, flow: np.ndarray) -> np.ndarray:
-    """The change of each term from a to b: two frames reduced to cells, and the flow from a."""
+    """The change of each term from a to b, and last that of the plain, unaligned mean.
+
+    The frames are reduced to cells, and the flow is from a.
+    """
+    plain = b.mean() - a.mean()
     b = warp(b, flow / CELL)
     rows, columns = np.indices(a.shape, np.float32)
     x, y = columns + flow[0] / CELL, rows + flow[1] / CELL
@@ -66,11 +70,11 @@ def measure(a: np.ndarray, b: np.ndarray, flow: np.ndarray) -> np.ndarray:
         weighted = basis * (vote / (1 + (error / (3 * np.median(error) + 3e-4)) ** 2) ** 2)
         normal = weighted @ basis.T
         terms = np.linalg.solve(normal + 1e-4 * normal[0, 0] * np.eye(TERMS), weighted @ change)
-    return terms
+    return np.append(terms, plain)
 
 
 def correction(cells: np.ndarray, track: np.ndarray, position: int) -> Correction:
-    """What takes the flicker out of one frame, given the (frames, TERMS) summed changes near it."""
+    """What takes the flicker out of one frame, given the running sums of `measure` around it."""
     gains, offsets = _terms(cv2.resize(cells, _GRID, interpolation=cv2.INTER_AREA))
     flicker = _flicker(track, position).astype(np.float32)[:, None, None]
     return Correction(1 - (flicker * gains).sum(0), -(flicker * offsets).sum(0))
@@ -96,7 +100,7 @@ def _flicker(track: np.ndarray, position: int) -> np.ndarray:
     count = len(track)
     if count < 3:
         return np.zeros(TERMS)
-    track = track - track.mean(0)
+    track = _without_drift(track - track.mean(0))
     filters, precisions, log_priors = _hypotheses(count)
     misfit = ((precisions @ track) * track).sum(1) + 1e-12
     evidence = log_priors[:, None] - (count - 1) / 2 * np.log(misfit)
@@ -106,6 +110,19 @@ def _flicker(track: np.ndarray, position: int) -> np.ndarray:
     size = np.quantile(np.abs(np.diff(track, 2, axis=0)), 0.5, axis=0) / 1.65
     presence = np.clip(size.max() / _QUIET - 1, 0, 1)
     return np.clip(flicker, -5 * size, 5 * size) * presence
+
+
+def _without_drift(track: np.ndarray) -> np.ndarray:
+    """The terms, less half of any slope in brightness that the plain mean does not share.
+
+    Scenery dims and brightens as it crosses a lens's vignette, or as the exposure follows it, and
+    that adds up along the flow. A fade shows in both measures.
+    """
+    time = np.arange(len(track)) - (len(track) - 1) / 2
+    aligned, plain = time @ track[:, [0, -1]] / (time @ time)
+    terms = track[:, :TERMS]
+    terms[:, 0] += (np.median([0, aligned, (aligned + plain) / 2]) - aligned) * time
+    return terms
 
 
 @lru_cache(maxsize=128)

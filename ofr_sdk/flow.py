@@ -26,7 +26,7 @@ class Preset:
     """Iterations of DIS's variational refinement."""
 
 
-PRESETS = {"dis": Preset(2, 1, 4, 4), "dis-fast": Preset(4, 2, 6, 1)}
+PRESETS = {"dis": Preset(4, 1, 4, 4), "dis-fast": Preset(4, 2, 6, 1)}
 
 
 def reduce(plane: np.ndarray, factor: int) -> np.ndarray:

@@ -12,13 +12,12 @@ from multiprocessing.connection import wait
 from queue import SimpleQueue
 from typing import Any
 
-import cv2
-
 from ofr_sdk.errors import OfrError
 from ofr_sdk.jobs.job import Job, Span
 from ofr_sdk.jobs.options import Options
 from ofr_sdk.jobs.tree import Item
 from ofr_sdk.restorer import Restorer
+from ofr_sdk.tuning import own_the_process
 
 ATTEMPTS = 3
 
@@ -36,8 +35,8 @@ class Worker:
 
     def load(self) -> Restorer:
         if not self._restorer:
+            own_the_process()
             self._restorer = Restorer(**self._settings)
-            cv2.setNumThreads(min(cv2.getNumThreads(), self._restorer.threads))
         return self._restorer
 
     def ready(self) -> None:

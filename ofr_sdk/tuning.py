@@ -1,0 +1,20 @@
+"""Settings for a process that is ours alone. A host program's process is never changed."""
+
+from __future__ import annotations
+
+import ctypes
+import platform
+
+import cv2
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's malloc.h
+
+
+def own_the_process() -> None:
+    # The scheduler already fills the cores, and OpenCV's own threads would spin against it.
+    cv2.setNumThreads(1)
+    if platform.libc_ver()[0] == "glibc":
+        # By default each freed frame goes back to the system, and is faulted in again page by page.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_TRIM_THRESHOLD, 512 << 20)
