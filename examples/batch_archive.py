@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from statistics import fmean
 
-from ofr_sdk.jobs.batch import restore_folder
+from ofr_sdk import restore_folder
 
 
 def main() -> int:

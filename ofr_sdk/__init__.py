@@ -15,6 +15,7 @@ from ofr_sdk.errors import (
 
 if TYPE_CHECKING:
     from ofr_sdk.engine import Engine
+    from ofr_sdk.jobs.batch import restore_folder
     from ofr_sdk.restorer import Restorer
     from ofr_sdk.results import Restored
 
@@ -31,10 +32,16 @@ __all__ = [
     "Restored",
     "Restorer",
     "SettingError",
+    "restore_folder",
 ]
 
 # Imported on first use, so that `ofr --help` does not wait for NumPy and OpenCV.
-_MODULES = {"Engine": "engine", "Restored": "results", "Restorer": "restorer"}
+_MODULES = {
+    "Engine": "engine",
+    "Restored": "results",
+    "Restorer": "restorer",
+    "restore_folder": "jobs.batch",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -45,7 +45,7 @@ def pad(plane: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 class Aligner:
-    """Every task waits only for tasks submitted before it, so a first-in, first-out pool is safe."""
+    """Every task waits only for earlier ones, so a first-in, first-out pool cannot deadlock."""
 
     def __init__(self, pool: Executor, preset: flow.Preset, size: tuple[int, int]) -> None:
         self._pool, self._preset, self._size = pool, preset, size

@@ -164,7 +164,8 @@ class Blocks:
         self, direction: str, frames: Sequence[Future[Tensors]], state: Future[Tensors] | None
     ) -> list[Tensors]:
         encoded = (frame.result() for frame in frames)
-        return list(recurrence.sweep(self._runner, direction, encoded, state and state.result()))
+        last = state.result() if state else None
+        return list(recurrence.sweep(self._runner, direction, encoded, last))
 
     def _fused(
         self,

@@ -81,8 +81,8 @@ def without_blotches(
     cover = (before + after) / 2
     cover += _median(own - cover)
     excess = cv2.absdiff(own, cover)
-    found = (excess > 0.06 + 1.5 * cv2.absdiff(before, after)).view(np.uint8)
-    found = cv2.morphologyEx(found, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    unlike = (excess > 0.06 + 1.5 * cv2.absdiff(before, after)).view(np.uint8)
+    found = cv2.morphologyEx(unlike, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
     if not found.any():
         return plane
     # What moves fast looks the same so far, but is found again in a neighbour.
@@ -99,7 +99,9 @@ def without_blotches(
     if not blotch.any():
         return plane
     size = plane.shape[::-1]
-    weight = cv2.dilate(blotch[labels].astype(np.float32), np.ones((5, 5), np.uint8))
+    weight = cv2.dilate(
+        blotch.take(labels.astype(int)).astype(np.float32), np.ones((5, 5), np.uint8)
+    )
     return plane + cv2.resize(weight, size) * (cv2.resize(cover, size) - plane)
 
 
@@ -154,8 +156,7 @@ def _subpixel(a: np.ndarray, b: np.ndarray, cell: int) -> np.ndarray:
         cv2.GaussianBlur(reduce(product, cell), (11, 11), 2)
         for product in (weight * xx, weight * gx * gy, weight * yy, gx * error, gy * error)
     )
-    xx += 4e-5
-    yy += 4e-5
+    xx, yy = xx + 4e-5, yy + 4e-5  # where there is no detail, the flow stays
     step = np.stack([yy * xe - xy * ye, xx * ye - xy * xe]) / (xx * yy - xy * xy)
     return np.clip(step, -1, 1)
 

@@ -1,4 +1,9 @@
+import os
+
 import pytest
+
+# The tensors are tiny, and several test processes share the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session", autouse=True)

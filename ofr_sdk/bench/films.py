@@ -12,7 +12,7 @@ from ofr_sdk.files import replacing
 
 
 def write_film(path: Path, frames: Iterable[np.ndarray], pixels: str = "yuv420p") -> None:
-    """Grey frames in 0..1 as FFV1 at 24 frames a second, toned so that there is chroma to repair."""
+    """Grey frames in 0..1 as FFV1 at 24 frames a second, toned so that there is chroma."""
     with replacing(path) as partial, av.open(str(partial.absolute()), "w") as container:
         stream = container.add_stream("ffv1", 24, {"level": "3", "g": "1"})
         assert isinstance(stream, av.VideoStream)

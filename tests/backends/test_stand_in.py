@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from cuda.bindings import driver as cu
+from support.stand_in_libraries import RuntimeConfig
 
 from ofr_sdk.backends.context import Context
 from ofr_sdk.backends.memory import DeviceMemory
 from ofr_sdk.backends.requirements import has_driver
 from ofr_sdk.plugins.driver import CudaError, call
-from support.stand_in_libraries import RuntimeConfig
 
 
 @pytest.mark.parametrize("omitted", ["cuStreamWaitEvent", "cuEventSynchronize"])

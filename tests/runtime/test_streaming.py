@@ -99,8 +99,9 @@ def test_what_is_held_does_not_grow_with_length():
 
     restorer.runner.run = watched
     frames = dirty(shot(640, (24, 32), speed=0.1), specks=0)[0]
-    for index, _ in enumerate(restorer.process(iter(frames))):
-        if index in (64, 576):
+    for index, frame in enumerate(frames):
+        restorer.push(frame)
+        if index in (63, 639):
             gc.collect()
             counts.append(
                 (sum(ref() is not None for ref in alive), len(gc.get_objects()) - len(alive))

@@ -48,7 +48,7 @@ def dust(
             outline = _fixed(centre + radii * np.stack([np.cos(angles), np.sin(angles)], 1))
             cv2.fillPoly(canvas, [outline], opacity, cv2.LINE_AA, _SUBPIXEL)
     if shapes and rng.random() < min(0.7, count / 3):
-        mask = shapes[rng.integers(len(shapes))]
+        mask = shapes[int(rng.integers(len(shapes)))]
         view = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), rng.uniform(0.7, 1.7))
         view[:, 2] = rng.random(2) * mask.shape[::-1]
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP

@@ -111,7 +111,7 @@ def _weave(rng: Rng, clip: np.ndarray) -> np.ndarray:
 
 
 def _grain(rng: Rng, clip: np.ndarray) -> np.ndarray:
-    noise = rng.standard_normal(clip.shape, np.float32)
+    noise: np.ndarray = rng.standard_normal(clip.shape, np.float32)
     size = rng.uniform(0.2, 0.9) if rng.random() < 0.85 else rng.uniform(0.9, 1.6)
     noise = cv2.GaussianBlur(noise.reshape(-1, clip.shape[2]), (0, 0), size).reshape(clip.shape)
     level = rng.uniform(0.004, 0.045) if rng.random() < 0.8 else log_uniform(rng, 0.003, 0.06)

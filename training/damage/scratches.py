@@ -22,7 +22,9 @@ def scratch(rng: Rng, shape: tuple[int, int, int]) -> tuple[slice, np.ndarray]:
     centre = rng.uniform(0, width) + wander[:, None] + along(90) * rng.choice([0, 0, 0.3, 1.2])
     centre += (rows - height / 2) * rng.normal(0, rng.choice([0, 0.004, 0.03]))
 
-    strength = log_uniform(rng, 0.1, 0.9) * (1 + rng.uniform(0.05, 0.3) * rng.normal(size=(frames, 1)))
+    strength = log_uniform(rng, 0.1, 0.9) * (
+        1 + rng.uniform(0.05, 0.3) * rng.normal(size=(frames, 1))
+    )
     strength = strength * (1 + rng.uniform(0.08, 0.45) * along(log_uniform(rng, 4, 80)))
     if rng.random() < 0.4:  # it comes and goes
         start = rng.integers(-frames // 2, frames)
