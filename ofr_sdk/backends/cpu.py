@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,6 +15,8 @@ from ofr_sdk.errors import EngineError
 from ofr_sdk.flow import warp
 from ofr_sdk.recurrence import Tensor, Tensors
 
+_LARGE = 4_000_000  # pixels
+
 
 class CpuRunner(Runner):
     name = "cpu"
@@ -21,12 +24,25 @@ class CpuRunner(Runner):
 
     def __init__(self, engine: Engine, threads: int = 1) -> None:
         super().__init__(engine)
+        self._threads = threads
+        self._load(large=False)
+
+    def prepare(self, height: int, width: int) -> None:
+        super().prepare(height, width)
+        if (large := height * width > _LARGE) != self._large:
+            self._load(large)
+
+    def _load(self, large: bool) -> None:
+        engine, self._large = self.engine, large
+        # Two stages side by side beat splitting each operator, but need twice the working memory.
+        side_by_side = 1 if large else min(2, self._threads)
+        self._turn = threading.Semaphore(side_by_side)
         options = ort.SessionOptions()
-        # The scheduler keeps two stages or more in flight, which beats splitting one operator.
-        options.intra_op_num_threads = max(1, threads // 2)
+        options.intra_op_num_threads = self._threads // side_by_side
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        # A memory pattern doubles a large network's peak, and gains it no time.
-        options.enable_mem_pattern = not engine.manifest.traits.working_bytes
+        # Each stage's arena would keep its peak, and a memory pattern doubles a large network's.
+        options.enable_cpu_mem_arena = not large
+        options.enable_mem_pattern = not (large or engine.manifest.traits.working_bytes)
         options.log_severity_level = 3
         self._sessions = {}
         for stage in engine.graphs.keys() - {"warp"}:
@@ -48,5 +64,6 @@ class CpuRunner(Runner):
             return {"warped": warp(tensors["image"][0], tensors["flow"][0])[None]}
         spec = self.engine.manifest.stages[stage]
         names = list(spec.outputs)
-        outputs = self._sessions[stage].run(names, {name: tensors[name] for name in spec.inputs})
+        with self._turn:
+            outputs = self._sessions[stage].run(names, {n: tensors[n] for n in spec.inputs})
         return dict(zip(names, outputs, strict=True))

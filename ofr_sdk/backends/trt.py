@@ -5,7 +5,8 @@ from __future__ import annotations
 import hashlib
 import logging
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from ofr_sdk.backends.cache import PlanCache
 from ofr_sdk.backends.context import Context, Resource, find_gpu
@@ -55,7 +56,8 @@ class TensorRtRunner(DeviceRunner):
         )
 
 
-class _Launch(NamedTuple):
+@dataclass
+class _Launch:
     needs: object
     """What must outlive the function: a graph's execution context, or a context's configuration."""
     function: Callable[[], None]
