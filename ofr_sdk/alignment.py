@@ -16,6 +16,7 @@ from ofr_sdk.results import Picture
 
 _PAST = 40  # distinct frames of brightness history
 _AHEAD = 20  # input frames, so that repeats cannot lengthen the delay
+_MAX_PIXELS_AHEAD = 72_000_000
 
 
 class Link(NamedTuple):
@@ -49,6 +50,7 @@ class Aligner:
 
     def __init__(self, pool: Executor, preset: flow.Preset, size: tuple[int, int]) -> None:
         self._pool, self._preset, self._size = pool, preset, size
+        self._ahead = min(_AHEAD, max(4, _MAX_PIXELS_AHEAD // (size[0] * size[1])))
         self._waiting: deque[Aligned] = deque()
         self._guide: Future[np.ndarray] | None = None
         self._history: deque[Future[np.ndarray]] = deque(maxlen=_PAST)
@@ -62,7 +64,7 @@ class Aligner:
             self._link(self._unlinked, list(self._cells) if len(self._cells) == 3 else [])
         self._unlinked = Aligned(distinct, self._cells[-1])
         done = []
-        while len(self._waiting) > 1 and _span(self._waiting) >= _AHEAD:
+        while len(self._waiting) > 1 and _span(self._waiting) >= self._ahead:
             done.append(self._release())
         return done
 

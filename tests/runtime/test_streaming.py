@@ -98,7 +98,7 @@ def test_what_is_held_does_not_grow_with_length():
         return outputs
 
     restorer.runner.run = watched
-    frames = dirty(shot(640, (24, 32), speed=0.1), specks=0)[0]
+    frames = dirty(shot(640, (40, 56), speed=0.1), specks=0)[0]
     for index, frame in enumerate(frames):
         restorer.push(frame)
         if index in (63, 639):
