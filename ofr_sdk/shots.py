@@ -18,7 +18,7 @@ from ofr_sdk.results import Picture
 
 _REACH = 3  # frames; a flash or a blotch may be shown twice
 _THUMBNAIL = (64, 48)
-_SAME_SHOT = 0.35
+_SAME_SHOT = 0.55
 _FLASH_STEP, _FLASH_SHARE = 0.2, 0.6
 
 
@@ -48,7 +48,9 @@ class ShotDetector:
         while min(sample.shape) >= 300:
             sample = sample[: len(sample) // 2 * 2, : sample.shape[1] // 2 * 2]
             sample = cv2.resize(sample, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        thumbnail = cv2.resize(sample, _THUMBNAIL, interpolation=cv2.INTER_AREA)
+        # Small frames are reduced too, or their grain would pass for detail that keeps changing.
+        size = [min(a, max(4, b // 3)) for a, b in zip(_THUMBNAIL, sample.shape[::-1], strict=True)]
+        thumbnail = cv2.resize(sample, size, interpolation=cv2.INTER_AREA)
         self._waiting.append(Frame(picture, self._count, sample, thumbnail))
         self._count += 1
         return [self._decide()] if len(self._waiting) == _REACH else []
@@ -97,7 +99,7 @@ def _same_shot(a: np.ndarray, b: np.ndarray) -> bool:
 
 def _likeness(a: np.ndarray, b: np.ndarray) -> float:
     """Local correlation of detail, averaged over where there is detail: 1 is the same picture."""
-    a, b = a - cv2.blur(a, (5, 5)), b - cv2.blur(b, (5, 5))
+    a, b = (cv2.GaussianBlur(p, (5, 5), 1) - cv2.blur(p, (7, 7)) for p in (a, b))
     shared, energy = cv2.blur(2 * a * b, (7, 7)), cv2.blur(a * a + b * b, (7, 7))
     floor = 0.01**2  # grain on a blank frame is not detail
     weight = energy / (energy + floor)

@@ -7,6 +7,8 @@ from support.shots import dirty, psnr, restored, shot
 
 from ofr_sdk import Restorer, SettingError
 from ofr_sdk.engine import shipped_names
+from ofr_sdk.pictures import picture_of
+from ofr_sdk.shots import find_cuts
 
 
 @pytest.mark.parametrize("name", shipped_names())
@@ -15,7 +17,7 @@ def test_dirt_grain_and_flicker_go(name):
     frames, specks = dirty(clean, flicker=0.04)
     result = restored(Restorer(name, backend="cpu"), frames)
     assert psnr(result, clean) > psnr(frames, clean) + 7
-    assert psnr(result[specks], clean[specks]) > 26
+    assert psnr(result[specks], clean[specks]) > psnr(frames[specks], clean[specks]) + 18
     assert np.diff((result - clean).mean((1, 2))).std() < 0.002
 
 
@@ -142,8 +144,14 @@ def test_a_pole_and_a_small_fast_ball_stay(restorer):
     clean[:, 10:80, 110] = 0.1
     ball = np.zeros(clean.shape, bool)
     for t in range(9):
-        ball[t, 20 + 2 * t : 25 + 2 * t, 4 + 11 * t : 9 + 11 * t] = True
-    clean[ball] = 0.3
+        ball[t, 1 + t // 2 : 6 + t // 2, 4 + 11 * t : 9 + 11 * t] = True
+    clean[ball] = 0.45
     error = np.abs(restored(restorer, dirty(clean, specks=0, grain=0.01)[0]) - clean)
     assert error[:, 10:80, 110].mean() < 0.05
     assert error[1:-1][ball[1:-1]].mean() < 0.05
+
+
+@pytest.mark.parametrize("size", [(24, 32), (120, 160), (480, 640)])
+def test_grain_on_a_blank_frame_holds_no_cuts(size):
+    frames = dirty(np.full((20, *size), 0.6, np.float32), specks=0, grain=0.025)[0]
+    assert list(find_cuts(map(picture_of, frames))) == []
