@@ -155,3 +155,11 @@ def test_a_pole_and_a_small_fast_ball_stay(restorer):
 def test_grain_on_a_blank_frame_holds_no_cuts(size):
     frames = dirty(np.full((20, *size), 0.6, np.float32), specks=0, grain=0.025)[0]
     assert list(find_cuts(map(picture_of, frames))) == []
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_a_lone_speck_goes_from_a_film_with_no_grain(name):
+    clean = shot(8, (240, 240))
+    frames, specks = dirty(clean, grain=0, specks=1)
+    result = restored(Restorer(name, backend="cpu"), frames)
+    assert psnr(result[specks], clean[specks]) > psnr(frames[specks], clean[specks]) + 15

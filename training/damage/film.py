@@ -68,7 +68,7 @@ def simulate(
     grain_first = rng.random() < 0.4
     if grain_first:
         frames += grain
-    specks = log_uniform(rng, 2e-5, 4e-4) * height * width * (rng.random() < chances.dust)
+    specks = log_uniform(rng, 6e-6, 4e-4) * height * width * (rng.random() < chances.dust)
     blotches = log_uniform(rng, 0.1, 0.8) * (rng.random() < chances.blotches)
     for frame, mask in zip(frames, masks[:, 0], strict=True):
         amount = specks * min(rng.lognormal(-0.3, 0.8), 5)  # dust comes in bursts
