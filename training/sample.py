@@ -17,7 +17,7 @@ _DAMAGE = FilmDamage(
     dust=1, blotches=1, scratches=1, streaks=0, flicker=1, grain=1, soft_focus=0, compression=0
 )
 _SEED = 1
-_CHUNK = 24
+_CHUNK = 24  # frames that share their scratches
 
 
 def damaged_film(count: int, size: tuple[int, int]) -> Iterator[np.ndarray]:

@@ -61,7 +61,7 @@ class Bench:
 
     def large(self) -> Iterator[Row]:
         """The same command on 16-bit 2K and 4K scans."""
-        for film in self._films(Film(2048, 1556, 36, "gbrp16le"), Film(4096, 2160, 48, "gbrp16le")):
+        for film in self._films(Film(2048, 1556, 24, "gbrp16le"), Film(4096, 2160, 18, "gbrp16le")):
             for engine in self.engines:
                 yield _row(engine, film, self._restore(film, "--engine", engine))
 
@@ -107,7 +107,7 @@ class Bench:
 
     def transcode(self) -> Iterator[Row]:
         """FFV1 to FFV1 with all strengths at 0, beside ffmpeg."""
-        sizes = (720, 576, 240), (2048, 1556, 36)
+        sizes = (720, 576, 120), (2048, 1556, 24)
         for film in self._films(*(Film(*s, p) for s in sizes for p in ("yuv420p", "gbrp16le"))):
             settings = ["-c:v", "ffv1", "-level", "3", "-g", "1", "-slicecrc", "1"]
             other = cost("ffmpeg", "-i", self._path(film), *settings, self._fresh() / "out.mkv")
