@@ -16,7 +16,7 @@ from ofr_sdk.results import Picture
 
 _PAST = 40  # distinct frames of brightness history
 _AHEAD = 20  # input frames, so that repeats cannot lengthen the delay
-_MAX_PIXELS_AHEAD = 72_000_000
+_MAX_PIXELS_AHEAD = 54_000_000
 
 
 class Link(NamedTuple):

@@ -25,7 +25,7 @@ from ofr_sdk.recurrence import Tensor, Tensors
 
 MAX_SPAN = 22
 """Input frames after which a block closes early, so that repeats cannot lengthen the delay."""
-_MAX_PIXELS = 36_000_000  # in a block and its look-ahead, which shrink for large frames
+_MAX_PIXELS = 35_000_000  # in a block and its look-ahead, which shrink for large frames
 
 
 def block_sizes(traits: Traits, size: tuple[int, int]) -> tuple[int, int]:

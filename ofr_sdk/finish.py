@@ -101,9 +101,12 @@ def _chroma_change(
 
     others = [(small(n, n.distinct.frame.picture.chroma()), flow) for n, flow in neighbours]
     gain = _flicker(aligned)[0]
+    own = small(aligned, source)
+    steadying = source * ((gain - 1) * strengths.flicker)
+    source *= gain
     change = colour.change(
-        source * gain,
-        small(aligned, source),
+        source,
+        own,
         (others[0], others[-1]),
         colour.halved(np.abs(luma_change), size),
         colour.halved(masks[0] + masks[1], size),
@@ -113,7 +116,8 @@ def _chroma_change(
         change *= cv2.resize(weight, source.shape[:0:-1], interpolation=cv2.INTER_AREA)
     elif strengths.grain != 1:
         change *= strengths.grain
-    return change + source * ((gain - 1) * strengths.flicker)
+    change += steadying
+    return change
 
 
 def _flicker(aligned: Aligned) -> tuple[float, float]:
