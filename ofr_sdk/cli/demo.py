@@ -38,6 +38,7 @@ def run(args: argparse.Namespace) -> None:
     for path in paths[:2]:
         with av.open(str(path.absolute())) as container:
             films.append([frame.to_ndarray(format="bgr24") for frame in container.decode(video=0)])
-    most_changed = max(zip(*films, strict=True), key=lambda pair: cv2.norm(pair[0], pair[1]))
-    paths[2].write_bytes(cv2.imencode(".png", np.hstack(most_changed))[1].tobytes())
+    # The frame shown is the one with the median change.
+    pairs = sorted(zip(*films, strict=True), key=lambda pair: cv2.norm(pair[0], pair[1]))
+    paths[2].write_bytes(cv2.imencode(".png", np.hstack(pairs[FRAMES // 2]))[1].tobytes())
     print(*paths, sep="\n")
