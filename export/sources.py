@@ -69,7 +69,8 @@ def choose(
     provenance["settings"] = ({"fusion": fusion} if fusion else {}) | (settings or {})
     if provenance["checkpoint"]["sha256"] == published.DART_SHA256:
         return Source(network, "MIT", provenance)
-    return Source(network, "Apache-2.0" if checkpoint.parent == SHIPPED else "unstated", provenance)
+    ours = checkpoint.parent.samefile(SHIPPED)
+    return Source(network, "Apache-2.0" if ours else "unstated", provenance)
 
 
 def _shipped(model: str | None, anchor: str | None) -> Path:

@@ -35,7 +35,7 @@ def change(
 ) -> np.ndarray:
     """The repair of a frame's (2, h, w) chroma.
 
-    All else is `halved`: the same chroma; its two neighbours', each with the flow to it in frame
+    All else is `halved`: the same chroma; its one or two neighbours', each with the flow to it in frame
     pixels; the size of the change to luma; and the damage mask.
     """
     allowed = _ALLOWANCE * cv2.blur(luma_change, (3, 3)) + damage
@@ -45,7 +45,9 @@ def change(
     limit = cv2.resize(allowed, size)
     bridge = damage * np.clip(3 * support - 0.3, 0, 1)
     changes = np.empty_like(chroma)
-    aligned = (warp(other, flow / 2, cv2.INTER_LINEAR) for other, flow in neighbours)
+    aligned = [warp(other, flow / 2, cv2.INTER_LINEAR) for other, flow in neighbours]
+    if len(aligned) == 1:  # with two votes everywhere, a lone neighbour would print its dirt
+        aligned.append(small + damage * (aligned[0] - small))
     for index, (own, before, after) in enumerate(zip(small, *aligned, strict=True)):
         low, high = np.minimum(before, after), np.maximum(before, after)
         median = np.maximum(low, np.minimum(high, own))

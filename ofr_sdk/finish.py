@@ -107,7 +107,7 @@ def _chroma_change(
     change = colour.change(
         source,
         own,
-        (others[0], others[-1]),
+        others,
         colour.halved(np.abs(luma_change), size),
         colour.halved(masks[0] + masks[1], size),
     )

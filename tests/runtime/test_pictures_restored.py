@@ -163,3 +163,12 @@ def test_a_lone_speck_goes_from_a_film_with_no_grain(name):
     frames, specks = dirty(clean, grain=0, specks=1)
     result = restored(Restorer(name, backend="cpu"), frames)
     assert psnr(result[specks], clean[specks]) > psnr(frames[specks], clean[specks]) + 15
+
+
+@pytest.mark.parametrize("edge", [0, -1])
+def test_a_shots_edge_takes_no_colour_from_its_neighbours_dirt(restorer, edge):
+    clean = shot(6, speed=0)[..., None] * np.float32([1, 0.8, 0.5])
+    frames = dirty(clean, specks=0, grain=0.03)[0]
+    frames[[1, -2], 4:16, 100:112] = 0.1
+    error = (restored(restorer, frames) - clean)[edge, 6:14, 102:110]
+    assert abs((error[..., 0] - error[..., 2]).mean()) < 0.02
