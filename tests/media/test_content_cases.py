@@ -48,14 +48,11 @@ def test_a_flash_stays_in_its_frame(luma):
     assert np.abs((after - before).mean(axis=(1, 2))).max() < 2
 
 
-def test_a_pole_and_a_ball_leave_their_background_alone(luma, record_property):
+def test_a_pole_and_a_ball_stay(luma):
     before, after = luma("content/pole_and_ball.mkv")
-    for name, level in (
-        ("pole", 30),
-        ("ball", 240),
-    ):  # they look like damage, so they are only tracked
-        record_property(f"{name}_kept", (after[before == level].mean() - 128) / (level - 128))
-    assert np.abs(after - before)[before == 128].mean() < 2
+    for level in (30, 240):
+        assert (after[before == level].mean() - 128) / (level - 128) > 0.8
+    assert np.abs(after - before)[before == 128].mean() < 0.5
 
 
 def test_grey_stays_grey_and_a_tint_stays(cases, restore, tmp_path):
