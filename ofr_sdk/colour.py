@@ -35,8 +35,8 @@ def change(
 ) -> np.ndarray:
     """The repair of a frame's (2, h, w) chroma.
 
-    All else is `halved`: the same chroma; its one or two neighbours', each with the flow to it in frame
-    pixels; the size of the change to luma; and the damage mask.
+    All else is `halved`: the same chroma; its one or two neighbours', each with the flow to it in
+    frame pixels; the size of the change to luma; and the damage mask.
     """
     allowed = _ALLOWANCE * cv2.blur(luma_change, (3, 3)) + damage
     sound = 1.001 - damage
