@@ -22,7 +22,7 @@ def draw_scene(
         scene = _animate(rng, stills[int(rng.integers(len(stills)))], shape)
         if rng.random() < 0.5:
             _add_foreground(rng, scene, stills[int(rng.integers(len(stills)))])
-    if rng.random() < 0.15:
+    if rng.random() < 0.03:
         _add_small_movers(rng, scene)
     scene = np.clip(scene, 0, 1) ** log_uniform(rng, 0.7, 1.4)
     scene = np.clip((scene - 0.5) * rng.uniform(0.7, 1.25) + rng.uniform(0.42, 0.58), 0, 1)

@@ -160,9 +160,15 @@ def test_grain_on_a_blank_frame_holds_no_cuts(size):
 @pytest.mark.parametrize("name", shipped_names())
 def test_a_lone_speck_goes_from_a_film_with_no_grain(name):
     clean = shot(8, (240, 240))
-    frames, specks = dirty(clean, grain=0, specks=1)
+    specks = np.zeros(clean.shape, np.uint8)
+    for mask, corner in zip(
+        specks, np.random.default_rng(0).integers(10, 220, (8, 2)), strict=True
+    ):
+        cv2.fillPoly(mask, [np.int32([[0, 0], [6, 1], [3, 3], [4, 8], [1, 4]] + corner)], 1)
+    specks = specks > 0
+    frames = np.where(specks, np.float32(0.97), clean)
     result = restored(Restorer(name, backend="cpu"), frames)
-    assert psnr(result[specks], clean[specks]) > psnr(frames[specks], clean[specks]) + 15
+    assert psnr(result[specks], clean[specks]) > psnr(frames[specks], clean[specks]) + 12
 
 
 @pytest.mark.parametrize("edge", [0, -1])

@@ -42,8 +42,13 @@ class ConditionedBlock(nn.Module):
         self, x: Tensor, gate: Tensor, residual: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         severity = self.severity(residual) + gate * self.severity_of_gate.to(gate.dtype)
-        condition = self.condition(act(severity).mean((2, 3), keepdim=True))
-        shift, scale, amount = self.modulation(condition).chunk(3, 1)
+        # The mean is over about a training crop. Over a whole frame, sparse dirt would vanish in
+        # it, and the network would leave the film alone as clean.
+        nearby = F.avg_pool2d(act(severity), 2)
+        nearby = F.avg_pool2d(nearby, (11, 1), 1, (5, 0), count_include_pad=False)
+        nearby = F.avg_pool2d(nearby, (1, 9), 1, (0, 4), count_include_pad=False)
+        modulation = F.interpolate(self.modulation(self.condition(nearby)), scale_factor=2.0)
+        shift, scale, amount = modulation.chunk(3, 1)
         normed = to_map(F.layer_norm(to_tokens(x), (self.mix.in_channels,)))
         return x + amount * self.mix(act(self.spatial(normed * (1 + scale) + shift))), {}
 
