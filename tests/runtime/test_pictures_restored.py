@@ -164,7 +164,9 @@ def test_a_lone_speck_goes_from_a_film_with_no_grain(name):
     for mask, corner in zip(
         specks, np.random.default_rng(0).integers(10, 220, (8, 2)), strict=True
     ):
-        cv2.fillPoly(mask, [np.int32([[0, 0], [6, 1], [3, 3], [4, 8], [1, 4]] + corner)], 1)
+        cv2.fillPoly(
+            mask, [np.int32(corner + np.array([[0, 0], [6, 1], [3, 3], [4, 8], [1, 4]]))], 1
+        )
     specks = specks > 0
     frames = np.where(specks, np.float32(0.97), clean)
     result = restored(Restorer(name, backend="cpu"), frames)
