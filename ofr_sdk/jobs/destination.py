@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import shutil
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from ofr_sdk.errors import MediaError, SettingError
 from ofr_sdk.jobs.options import STILL_CODECS
 from ofr_sdk.media.muxing import CONTAINERS, HOLDS
-from ofr_sdk.media.sequences import IMAGE_CODECS, VIDEO_SUFFIXES, Pattern
+from ofr_sdk.media.sequences import IMAGE_CODECS, VIDEO_SUFFIXES, Pattern, is_image
 from ofr_sdk.media.source import Source
 
 RECORD, MASKS, COMPARISON, REPORT = (
@@ -22,6 +23,8 @@ SIDECARS = (MASKS, COMPARISON, REPORT, RECORD)
 WORK = ".ofr-work"
 SUFFIXES = {"dpx": ".dpx", "tiff": ".tif", "exr": ".exr", "png": ".png"}
 
+log = logging.getLogger(__name__)
+
 
 def beside(output: Path, ending: str) -> Path:
     return output.with_name(output.name + ending)
@@ -33,13 +36,15 @@ class Destination:
     def __init__(self, output: Path, source: Source, codec: str | None) -> None:
         # A name such as "." has nothing to put sidecars beside until it is resolved.
         self.path = output.resolve() if output.name in ("", "..") else output
-        self.work = self.path.with_name(f".{self.path.name}{WORK}")
         self.container = CONTAINERS.get(self.path.suffix.lower())
         self.folder = self.path.parent
         self._source = source
         self._pattern: Pattern | None = None
         self._suffix: str | None = None
         self.codec = self._video_codec(codec) if self.container else self._still_codec(codec)
+        if self.path == self.folder:
+            self._share_folder()
+        self.work = _work_for(self.path)
 
     def name(self, index: int) -> str:
         """The file in `folder` that frame `index` goes to."""
@@ -89,6 +94,19 @@ class Destination:
             if old.exists():
                 shutil.move(old, new)
 
+    def _share_folder(self) -> None:
+        """A folder's record is its first film's. A later film keeps its own beside its frames."""
+        own = self.folder / (str(self._pattern) if self._pattern else self.name(0))
+        taken = (
+            beside(self.folder, RECORD).exists()
+            and self.folder.is_dir()
+            and not self.existing()
+            and any(is_image(p) and not p.name.startswith(".") for p in self.folder.iterdir())
+        )
+        if taken or beside(own, RECORD).exists() or _work_for(own).exists():
+            self.path = own
+            log.info("%s holds other frames, so the record is %s", self.folder, beside(own, RECORD))
+
     def _video_codec(self, codec: str | None) -> str:
         held = HOLDS[self.container or ""]
         if codec and codec not in held:
@@ -126,6 +144,10 @@ class Destination:
             )
             self._pattern = Pattern(old.prefix, old.digits, rest)
         return codec
+
+
+def _work_for(output: Path) -> Path:
+    return output.with_name(f".{output.name}{WORK}")
 
 
 def _identity(path: Path) -> tuple[int, int]:

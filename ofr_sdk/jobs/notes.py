@@ -11,14 +11,21 @@ from ofr_sdk.media.source import Source
 from ofr_sdk.media.telecine import PulldownWatch
 from ofr_sdk.media.video import VideoSource
 
+_TAGGED = {"tiff": "TIFF", "png": "PNG", "mjpeg": "JPEG", "jpeg2000": "JPEG 2000"}
+
 
 def header_losses(source: Source, codec: str) -> list[str]:
     kind = source.sequence and source.sequence.codec
     if kind == "dpx" and codec != "dpx":
         log = " The values stay log, and nothing in the output says so."
         return ["only DPX holds the DPX headers." + log * dpx.is_log(source.files[0])]
-    if kind in ("tiff", "exr"):
-        return [f"only the picture of each {kind.upper()} file is carried over, not its other tags"]
+    if kind == "exr":
+        return ["only the picture in each EXR's display window is carried over, not tags or layers"]
+    # FFmpeg hands a PNG's colour profile and orientation on to its PNG encoder.
+    if kind in _TAGGED and not kind == codec == "png":
+        return [
+            f"only the picture of each {_TAGGED[kind]} file is carried over, not its other tags"
+        ]
     return []
 
 

@@ -13,9 +13,10 @@ from ofr_sdk.media.reel import Reel
 
 # Byte offsets of header fields.
 DATA_OFFSET, FILE_SIZE, ELEMENTS, SIZE, DESCRIPTOR, TRANSFER, DEPTH = 4, 16, 770, 772, 800, 801, 803
-ASPECT, FILM_RATE, TIMECODE, VIDEO_RATE = 1628, 1724, 1920, 1940
+PACKING, ASPECT, FILM_RATE, TIMECODE, VIDEO_RATE = 804, 1628, 1724, 1920, 1940
 CREATOR, DEVICE = 160, 1556
 GENERIC, STANDARD = 1664, 2048
+_NUMERIC = (660, 664), (780, 800), (1408, 1432), (1620, 1644), (1712, 1732), (1920, 1972)
 DESCRIPTORS = {1: 6, 3: 50, 4: 51}
 PRINTING_DENSITY, LOGARITHMIC = 1, 3
 # ITU-T H.273's transfers and primaries, as DPX numbers them. 4 is "unspecified video".
@@ -32,6 +33,11 @@ def check(path: Path, data: memoryview) -> tuple[int, int]:
     elements, width, height = struct.unpack_from(f"{order}HII", data, ELEMENTS)
     if 1 < elements <= 8:
         raise MediaError(f"{path} holds {elements} image elements, and only one can be read")
+    if data[DEPTH] == 10 and not any(data[PACKING : PACKING + 2]):
+        raise MediaError(
+            f"{path} packs its 10-bit samples across words, and cannot be read; "
+            "save it filled (method A), or with 16 bits"
+        )
     channels = {50: 3, 51: 4, 52: 4, 100: 2, 102: 3, 103: 4}.get(data[DESCRIPTOR], 1)
     least = _data_offset(data) + width * height * channels * data[DEPTH] // 8
     declared = struct.unpack_from(f"{order}I", data, FILE_SIZE)[0]
@@ -55,14 +61,7 @@ def is_log(path: Path) -> bool:
 def new_header(reel: Reel, timecode: str | None) -> bytearray:
     header = bytearray(STANDARD)
     # Numeric fields with all bits set are undefined.
-    for start, end in (
-        (660, 664),
-        (780, 800),
-        (1408, 1432),
-        (1620, 1644),
-        (1712, 1732),
-        (1920, 1972),
-    ):
+    for start, end in _NUMERIC:
         header[start:end] = b"\xff" * (end - start)
     struct.pack_into(">4sI8s4x4I", header, 0, b"SDPX", STANDARD, b"V2.0", 1, GENERIC, 384, 0)
     struct.pack_into("7s", header, CREATOR, b"ofr-sdk")
@@ -92,6 +91,10 @@ def encode(header: bytearray, components: Sequence[np.ndarray], bits: int) -> li
     else:
         sample = np.dtype(f"{order}u{-(-bits // 8)}")
         count, per_word = width * len(components), 4 // sample.itemsize
+        # Rows should end on a word. A source that runs them on has readers that expect it.
+        declared = struct.unpack_from(f"{order}I", header, FILE_SIZE)[0]
+        if declared == len(header) + height * count * sample.itemsize:
+            per_word = 1
         pixels = np.zeros((height, -(-count // per_word) * per_word), sample)
         for index, plane in enumerate(components):
             pixels[:, index : count : len(components)] = plane << 4 if bits == 12 else plane

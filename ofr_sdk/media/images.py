@@ -63,6 +63,11 @@ class SequenceSource(Source):
         for path in self.files:
             _size_of(path)
 
+    def _newcomers(self) -> list[Path]:
+        pattern, folder = self.sequence.pattern, self.files[0].parent
+        unknown = {path.name for path in folder.iterdir()} - {path.name for path in self.files}
+        return [folder / name for name in sorted(unknown) if pattern and pattern.matches(name)]
+
     def _check_numbers(self, allow_gaps: bool) -> None:
         for index, (before, after) in enumerate(pairwise(self.sequence.numbers)):
             if before == after:
@@ -96,12 +101,13 @@ class SequenceSource(Source):
             self._check_size(*dpx.check(path, memoryview(packet)))
         elif self._codec == "exr":
             exr.check(path, bytes(packet))
-        strict = self._codec != "tiff" or tiff.check(path, memoryview(packet))
+        elif self._codec == "tiff":
+            tiff.check(path, memoryview(packet))
         context = av.CodecContext.create(self._codec, "r")
         assert isinstance(context, av.VideoCodecContext)
         context.thread_count = 1
         context.options = {
-            "err_detect": "crccheck+explode" if strict else "0",
+            "err_detect": "crccheck+explode",
             "max_pixels": str((MAX_SIDE + 64) ** 2),
         }
         try:

@@ -25,22 +25,10 @@ IMAGE_CODECS = {
     ".tga": "targa",
 }
 VIDEO_SUFFIXES = {
-    *(
-        ".mkv",
-        ".mov",
-        ".mp4",
-        ".m4v",
-        ".mxf",
-        ".avi",
-        ".dv",
-        ".dif",
-        ".mpg",
-        ".mpeg",
-        ".m2v",
-        ".vob",
-    ),
-    *(".ts", ".mts", ".m2ts", ".m2t", ".webm", ".ogv", ".wmv", ".asf", ".flv", ".nut", ".y4m"),
-    *(".mj2", ".qt", ".3gp", ".gxf", ".rm", ".mod"),
+    *(".mkv", ".mov", ".mp4", ".m4v", ".mxf", ".avi", ".dv", ".dif", ".mj2", ".qt", ".gxf"),
+    *(".mpg", ".mpeg", ".mpe", ".m1v", ".m2v", ".m2p", ".vob", ".mod", ".tod", ".lxf"),
+    *(".ts", ".mts", ".m2ts", ".m2t", ".webm", ".ogv", ".wmv", ".asf", ".flv", ".f4v"),
+    *(".divx", ".nut", ".y4m", ".3gp", ".rm", ".rmvb"),
 }
 _DIGITS = re.compile(r"([0-9]+)")
 _PLACEHOLDER = re.compile(r"(.*)(?:%(0[0-9]{1,2})?d|(?<!#)(#+))(.*)", re.DOTALL)
@@ -141,7 +129,10 @@ def find_sequence(path: Path) -> tuple[ImageSequence, list[Path]]:
     found = sequences_in(path)
     reels = [sequence for sequence in found if len(sequence.files) > 1] or found
     if not reels:
-        raise MediaError(f"{path}: the folder holds no frames")
+        raise MediaError(
+            f"{path}: the folder holds no frames ({' '.join(IMAGE_CODECS)}); "
+            "for video files or subfolders, use ofr batch"
+        )
     if len(reels) > 1:
         listed = ", ".join(
             f"{s.pattern or s.files[0].name} ({len(s.files)} frames)" for s in reels[:8]

@@ -73,12 +73,16 @@ class Source(ABC):
     def signature(self) -> str:
         """Changes whenever the files do, and costs no reading."""
         digest = hashlib.sha256()
-        for path in self.files:
+        for path in self.files + self._newcomers():
             stat = path.stat()
             digest.update(
                 ascii((path.name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode()
             )
         return digest.hexdigest()
+
+    def _newcomers(self) -> list[Path]:
+        """Files of the source that have appeared since it was opened."""
+        return []
 
     def _conformed(self, frame: av.VideoFrame, index: int) -> av.VideoFrame:
         reel = self.reel

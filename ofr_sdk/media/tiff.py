@@ -7,16 +7,19 @@ from pathlib import Path
 
 from ofr_sdk.errors import MediaError
 
-SUBFILE, BITS, FILL_ORDER, STRIPS, SAMPLE_FORMAT = 254, 258, 266, 273, 339
-# Size, depth, compression, colour model, strips, planes, predictor, palette and subsampling.
-_PICTURE_TAGS = {256, 257, 258, 259, 262, 273, 277, 278, 279, 284, 292, 293, 317, 320, 530}
-_UNSIGNED, _SHORT = 1, 3
+SUBFILE, BITS, COMPRESSION, STRIPS, SAMPLES, SAMPLE_FORMAT = 254, 258, 259, 273, 277, 339
+# Size, depth, compression, colours, bit order, strips, planes, predictor, palette and subsampling.
+_PICTURE_TAGS = {256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 284, 292, 293, 317, 320, 530}
+_UNSIGNED, _FLOAT = 1, 3
+_SHORT = 3
+_ZIP = (8, 32946)
+_READABLE = (1, 2, 3, 4, 5, *_ZIP, 32773)  # also none, the fax codes, LZW and PackBits
 
 
-def check(path: Path, data: memoryview) -> bool:
-    """Refuse what would be misread. True if the strict decoder can now be used.
+def check(path: Path, data: memoryview) -> None:
+    """Refuse what would be misread: tiles and JPEG strips, for instance, would come out black.
 
-    That decoder also refuses tags that it does not know, so `data` loses all but the picture's.
+    The strict decoder refuses tags that it does not know, so `data` loses all but the picture's.
     """
     order = ">" if data[0] == ord("M") else "<"
 
@@ -34,20 +37,39 @@ def check(path: Path, data: memoryview) -> bool:
         return number("H", at + 8 if number("I", at + 4) <= 2 else number("I", at + 8))
 
     try:
+        if number("H", 2) == 43:
+            raise _unreadable(path, "is a BigTIFF")
         if number("H", 2) != 42:
-            raise MediaError(f"{path} is not a classic TIFF file")
+            raise MediaError(f"{path} is not a TIFF file")
         start = number("I", 4)
         entries = directory(start)
         following = number("I", start + 2 + 12 * number("H", start))
         if following and not value(directory(following), SUBFILE, 0) & 1:  # unless a thumbnail
             raise MediaError(f"{path} holds several pages; save one frame in each file")
-        if value(entries, SAMPLE_FORMAT, _UNSIGNED) != _UNSIGNED and value(entries, BITS, 1) < 32:
-            raise MediaError(f"{path} holds signed or half-float samples, which cannot be read")
-        if value(entries, FILL_ORDER, 1) != 1 or STRIPS not in entries:
-            return False
+        kind, bits, samples, compression = (
+            value(entries, tag, 1) for tag in (SAMPLE_FORMAT, BITS, SAMPLES, COMPRESSION)
+        )
     except struct.error as error:
         raise MediaError(f"{path} is cut short") from error
+    if STRIPS not in entries:
+        raise _unreadable(path, "is stored in tiles")
+    if compression not in _READABLE:
+        raise _unreadable(path, "uses a compression other than LZW, ZIP or PackBits")
+    if kind == _UNSIGNED:
+        known = bits in (1, 2, 4, 8, 16) or (
+            bits == 12 and samples == 1 and compression not in _ZIP
+        )
+    else:
+        known = kind == _FLOAT and bits == 32 and samples >= 3
+    if not known:
+        name = {_UNSIGNED: "integer", _FLOAT: "float"}.get(kind, "signed")
+        raise _unreadable(path, f"holds {bits}-bit {name} {'grey' if samples < 3 else 'colour'}")
     kept = [bytes(data[at : at + 12]) for tag, at in entries.items() if tag in _PICTURE_TAGS]
     table = struct.pack(order + "H", len(kept)) + b"".join(kept) + bytes(4)
     data[start : start + len(table)] = table
-    return True
+
+
+def _unreadable(path: Path, fact: str) -> MediaError:
+    return MediaError(
+        f"{path} {fact}, and cannot be read; save it as a plain 8-bit or 16-bit TIFF, or as EXR"
+    )

@@ -1,11 +1,16 @@
 """Image sequences keep their numbers, depth and headers."""
 
+import json
+import shutil
 import struct
+from pathlib import Path
 
 import av
 import cv2
 import numpy as np
 import pytest
+import tifffile
+from PIL import Image
 from support.ffmpeg import Probe, ffmpeg, frame_files, make, pictures, samples
 
 from ofr_sdk import MediaError
@@ -175,3 +180,75 @@ def test_overwriting_leaves_no_old_frames_and_spares_other_files(cases, copy, tm
 def test_an_output_that_cannot_be_made_is_refused(cases, copy, tmp_path, output, codec):
     with pytest.raises(SettingError, match=output):
         copy(cases / "timing/two_frames.mkv", tmp_path / output, codec=codec)
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "options", "cause"),
+    [
+        ("uint16", (32, 48, 3), {"tile": (16, 16)}, "is stored in tiles"),
+        ("uint16", (32, 48, 3), {"bigtiff": True}, "is a BigTIFF"),
+        ("uint32", (32, 48, 3), {"photometric": "rgb"}, "holds 32-bit integer colour"),
+        ("int16", (32, 48), {}, "holds 16-bit signed grey"),
+        ("float16", (32, 48, 3), {"photometric": "rgb"}, "holds 16-bit float colour"),
+        ("float32", (32, 48), {}, "holds 32-bit float grey"),
+    ],
+)
+def test_a_tiff_that_would_be_misread_is_refused(copy, tmp_path, kind, shape, options, cause):
+    tifffile.imwrite(tmp_path / "a.tif", np.ones(shape, kind), **options)
+    with pytest.raises(MediaError, match=f"a.tif {cause}.*save it as"):
+        copy(tmp_path / "a.tif", tmp_path / "out.mkv")
+
+
+def test_jpeg_in_tiff_is_refused_and_either_bit_order_is_read(copy, tmp_path):
+    picture = np.random.default_rng(0).integers(256, size=(32, 48, 3), dtype="uint8")
+    Image.fromarray(picture).save(tmp_path / "jpeg.tif", compression="jpeg")
+    with pytest.raises(MediaError, match=r"jpeg\.tif uses a compression"):
+        copy(tmp_path / "jpeg.tif", tmp_path / "a.png")
+    Image.fromarray(picture).save(tmp_path / "low.tif", compression="tiff_lzw", tiffinfo={266: 2})
+    copy(tmp_path / "low.tif", tmp_path / "b.png")
+    assert np.array_equal(Image.open(tmp_path / "b.png"), picture)
+
+
+def test_dpx_rows_that_run_on_stay_so(copy, tmp_path):
+    header = dpx.header_of(make(tmp_path / "seed.dpx", "-s", "11x9", "-pix_fmt", "rgb24", frames=1))
+    pixels = np.random.default_rng(0).bytes(11 * 9 * 3)
+    struct.pack_into("<I", header, dpx.FILE_SIZE, len(header) + len(pixels))
+    (tmp_path / "a.dpx").write_bytes(header + pixels)
+    copy(tmp_path / "a.dpx", tmp_path / "b.dpx")
+    assert (tmp_path / "b.dpx").read_bytes() == header + pixels
+
+
+def test_packed_ten_bit_dpx_is_not_called_damaged(copy, tmp_path):
+    data = bytearray(make(tmp_path / "a.dpx", "-pix_fmt", "gbrp10le", frames=1).read_bytes())
+    data[dpx.PACKING : dpx.PACKING + 2] = bytes(2)
+    (tmp_path / "a.dpx").write_bytes(data)
+    with pytest.raises(MediaError, match="packs its 10-bit samples"):
+        copy(tmp_path / "a.dpx", tmp_path / "out.mkv")
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
+def test_the_loss_of_a_pictures_tags_is_named(copy, tmp_path, suffix):
+    notes = copy(make(tmp_path / f"a.{suffix}", frames=1), tmp_path / "out.mkv")["notes"]
+    assert any("not its other tags" in note for note in notes)
+
+
+def test_reels_that_share_a_folder_each_keep_their_record(cases, copy, tmp_path):
+    first, second = (cases / f"sequences/two_reels/reel{n}_#######.dpx" for n in (1, 2))
+    output = tmp_path / "out"
+    for overwrite in False, True:
+        records = [copy(reel, output, masks=True, overwrite=overwrite) for reel in (first, second)]
+        for place, record in zip((output, output / second.name), records, strict=True):
+            assert json.loads(Path(f"{place}.ofr.json").read_bytes()) == record
+            assert Path(f"{place}.ofr-masks.mkv").exists()
+    assert names(output) == names(first.parent)
+
+
+def test_frames_that_arrive_during_the_job_stop_it(copy, tmp_path):
+    make(tmp_path / "in/%d.png", frames=3)
+    late = (tmp_path / "in/3.png").rename(tmp_path / "late")
+
+    def arrive(done, total):
+        shutil.copy(late, tmp_path / "in/3.png")
+
+    with pytest.raises(MediaError, match="changed while"):
+        copy(tmp_path / "in", tmp_path / "out.mkv", progress=arrive)
