@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ from ofr_sdk.media.packets import read_packets
 from ofr_sdk.media.source import Source
 from ofr_sdk.media.timing import Timeline
 from ofr_sdk.media.video import VideoSource
+
+log = logging.getLogger(__name__)
 
 
 class Assembly:
@@ -75,8 +78,10 @@ class Assembly:
         timeline = Timeline.of(stamps, durations[-1], source.reel.time_base, source.reel.rate)
         for row, tick in zip(frames, timeline.ticks, strict=False):
             row["time"] = round(float(tick * timeline.time_base), 6)
-        for track in self._muxers:
-            self._mux(track, parts, timeline)
+        late = [note for track in self._muxers for note in self._mux(track, parts, timeline)]
+        for note in late:
+            log.warning("%s: %s", source.path, note)
+        notes = [*notes, *(note for part in parts for note in part.notes), *late]
         outputs = [work.path / "output" / name for name in self._names(len(frames))]
         written = self._products.encodings[PICTURE]
         made = record.heading() | {
@@ -88,7 +93,7 @@ class Assembly:
             | record.picture(written.reel),
             "engine": facts["engine"],
             "settings": facts["settings"],
-            "notes": list(dict.fromkeys(notes + [note for part in parts for note in part.notes])),
+            "notes": list(dict.fromkeys(notes)),
             "cuts": [row["index"] for row in frames if row["cut"]],
             "frames": frames,
         }
@@ -112,7 +117,7 @@ class Assembly:
         count = 1 if self._destination.container else count
         return [self._destination.name(self._first + index) for index in range(count)]
 
-    def _mux(self, track: str, parts: list[Part], timeline: Timeline) -> None:
+    def _mux(self, track: str, parts: list[Part], timeline: Timeline) -> list[str]:
         output = self._destination.path
         path = self._work.path / (f"output/{output.name}" if track == PICTURE else track)
         reached = self._first
@@ -125,12 +130,13 @@ class Assembly:
 
         excerpt = Excerpt(self._first, to_end=self._stop is None or parts[-1].stop < self._stop)
         try:
-            self._muxers[track].write(path, packets(), timeline, excerpt)
+            notes = self._muxers[track].write(path, packets(), timeline, excerpt)
             make_durable(path)
         except BaseException:
             path.unlink(missing_ok=True)
             with writing(output, f"frame {reached}"):
                 raise
+        return notes
 
 
 def _files(path: Path, files: list[Path], sha256: str | None) -> dict[str, Any]:

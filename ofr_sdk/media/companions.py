@@ -31,6 +31,7 @@ _ASS_HEADER = (
     b"Format: Name, Fontname, Fontsize, PrimaryColour, Alignment\n"
     b"Style: Default,Arial,16,&Hffffff,2\n"
 )
+_SoundForm = tuple[str, str, int]  # sample format, channel layout and rate
 
 
 def lasting_tags(tags: Mapping[str, str]) -> dict[str, str]:
@@ -72,6 +73,8 @@ class Copied:
         strict = type(self) is Copied and output.format.name != "matroska"
         self._clock = Clock(self._time_base * strict)
         self._last: int | None = None
+        self.findings: dict[str, str] = {}
+        """The first of each kind of oddity that was met on the way."""
         self.stream = self._add()
         if self.stream:
             self.stream.metadata.update(lasting_tags(source.metadata))
@@ -103,6 +106,9 @@ class Copied:
         )
         yield from self._recoded(packet)
 
+    def pass_over(self, packet: av.Packet) -> None:
+        """Take note of a packet that lies outside the excerpt."""
+
     def finish(self) -> list[av.Packet]:
         return []
 
@@ -115,6 +121,9 @@ class RecodedSound(Copied):
     """As PCM, which loses nothing; or in an MP4, as AAC."""
 
     _due: int | None = None
+    _first: _SoundForm | None = None
+    _current: _SoundForm | None = None
+    _resampler: av.AudioResampler | None = None
 
     def _add(self) -> Any:
         context = self.source.codec_context
@@ -127,27 +136,68 @@ class RecodedSound(Copied):
         else:
             codec = _PCM.get(context.format.packed.name, "pcm_f32le")
             rate, options = context.sample_rate, {"layout": layout}
-        self.note = f"is converted to {codec}"
+        self.note = None if codec == context.name else f"is converted to {codec}"
         stream: Any = self._output.add_stream(codec, rate)
         for name, value in options.items():
             setattr(stream.codec_context, name, value)
         return stream
 
+    def pass_over(self, packet: av.Packet) -> None:
+        if packet.has_sidedata("param_change"):  # only this packet tells the decoder the new rate
+            self.source.codec_context.decode(packet)
+
     def finish(self) -> list[av.Packet]:
-        return [*self._encoded(None), *self.stream.encode(None)]
+        held = self._resampler.resample(None) if self._resampler else []
+        return [*self._recoded(None), *self._encoded(held), *self.stream.encode(None)]
 
-    def _recoded(self, packet: av.Packet) -> Iterator[av.Packet]:
-        return self._encoded(packet)
+    def _recoded(self, packet: av.Packet | None) -> Iterator[av.Packet]:
+        try:
+            frames = self.source.codec_context.decode(packet)
+        except av.FFmpegError:
+            self._report("damage", "cannot be decoded at {when}; silence stands in for such parts")
+            frames = self._silence(packet)
+        for frame in frames:
+            frame.time_base = self._time_base
+            yield from self._encoded(self._conformed(frame))
 
-    def _encoded(self, packet: av.Packet | None) -> Iterator[av.Packet]:
-        for frame in self.source.codec_context.decode(packet):
+    def _silence(self, packet: av.Packet | None) -> list[av.AudioFrame]:
+        """What stands in for a packet that cannot be decoded, so that the rest stays in step."""
+        if packet is None or self._first is None:  # a capture may begin inside a packet
+            return []
+        form, layout, rate = self._first
+        length = max(1, round((packet.duration or 0) * self._time_base * rate))
+        frame = av.AudioFrame("s16", layout, length)
+        frame.planes[0].update(bytes(frame.planes[0].buffer_size))
+        frame.sample_rate = rate
+        return av.AudioResampler(form, layout, rate).resample(frame)
+
+    def _conformed(self, frame: av.AudioFrame) -> list[av.AudioFrame]:
+        """The frame in the form of the first, since a track keeps one rate and layout."""
+        form = frame.format.name, frame.layout.name, frame.sample_rate
+        self._first = self._first or form
+        held = []
+        if form != (self._current or form):
+            now, kept = (f"{rate} Hz {layout}" for _, layout, rate in (form, self._first))
+            self._report("change", f"changes to {now} at {{when}}, and is resampled to {kept}")
+            held = self._resampler.resample(None) if self._resampler else []
+            self._resampler = None if form == self._first else av.AudioResampler(*self._first)
+        self._current = form
+        return held + (self._resampler.resample(frame) if self._resampler else [frame])
+
+    def _encoded(self, frames: list[av.AudioFrame]) -> Iterator[av.Packet]:
+        for frame in frames:
             # Millisecond timestamps would leave gaps and overlaps between the samples.
             tick = Fraction(1, frame.sample_rate)
-            stated = None if frame.pts is None else round(frame.pts * self._time_base / tick)
+            unit = fraction(frame.time_base) or tick
+            stated = None if frame.pts is None else round(frame.pts * unit / tick)
             due = (stated or 0) if self._due is None else self._due
             frame.pts = stated if stated and stated - due > frame.sample_rate // 100 else due
             frame.time_base, self._due = tick, frame.pts + frame.samples
             yield from self.stream.encode(frame)
+
+    def _report(self, kind: str, finding: str) -> None:
+        when = f"{self._due / self._first[2] if self._due and self._first else 0:.2f} s"
+        self.findings.setdefault(kind, f"{describe(self.source)} {finding.format(when=when)}")
 
 
 class RecodedText(Copied):
@@ -186,6 +236,16 @@ class AttachedCover(Copied):
         return iter(())
 
 
+def _is_from_dv(sound: Stream) -> bool:
+    """A DV tape may change its rate with each recording, and copied samples would not say so."""
+    container = sound.container
+    return (
+        container.format.name in ("dv", "avi")
+        and sound.codec_context.name == "pcm_s16le"
+        and any(s.codec_context and s.codec_context.name == "dvvideo" for s in container.streams)
+    )
+
+
 def carrier_for(stream: Stream, container: str) -> tuple[type[Copied] | None, str | None]:
     """How `container` can hold the stream, found by trying; and what the user must be told."""
     kinds: list[type[Copied]] = [Copied]
@@ -193,7 +253,7 @@ def carrier_for(stream: Stream, container: str) -> tuple[type[Copied] | None, st
         kinds = [AttachedCover] if container == "matroska" else kinds * (container == "mp4")
     elif stream.type == "audio" and stream.codec_context:
         unusual = container == "mp4" and stream.codec_context.codec.canonical_name not in _MP4_SOUND
-        kinds = [RecodedSound] if unusual else [Copied, RecodedSound]
+        kinds = [RecodedSound] if unusual or _is_from_dv(stream) else [Copied, RecodedSound]
     elif stream.type == "subtitle" and stream.codec_context:
         kinds.append(RecodedText)
     elif stream.type == "attachment" and container != "matroska":

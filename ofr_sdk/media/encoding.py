@@ -13,7 +13,7 @@ from av.video.frame import PictureType
 
 from ofr_sdk.errors import MediaError
 from ofr_sdk.media.conversion import exactly, for_viewing, nearest_format
-from ofr_sdk.media.reel import Reel
+from ofr_sdk.media.reel import PROGRESSIVE, Reel
 from ofr_sdk.pictures.layouts import Layout
 from ofr_sdk.pictures.video import (
     BT709,
@@ -127,10 +127,10 @@ class Encoder:
 def plan(codec: str, reel: Reel, output: Path) -> tuple[Encoding, list[str]]:
     """How `codec` will hold the picture, and what it cannot hold of it."""
     size = f"{reel.width}x{reel.height}"
-    if codec == "h264" and (reel.width % 2 or reel.height % (4 if reel.interlaced else 2)):
+    if codec == "h264" and (reel.width % 2 or reel.height % 2):
         raise MediaError(
-            f"{output}: H.264 needs an even width and height, in each field if interlaced, "
-            f"and the picture is {size}; FFV1 holds any size"
+            f"{output}: H.264 needs an even width and height, and the picture is {size}; "
+            "FFV1 holds any size"
         )
     encoder, name, options = _settings(codec, reel)
     written = _retagged(reel, name, codec)
@@ -211,6 +211,8 @@ def _retagged(reel: Reel, name: str, codec: str) -> Reel:
         colour = replace(colour, colorspace=matrix, color_range=LIMITED)
     elif new.family == "rgb" and old.family != "rgb":
         colour = replace(colour, colorspace=RGB, color_range=FULL)
+    if codec == "h264" and reel.interlaced and reel.height % 4:  # such as NTSC's 486 lines
+        written = replace(written, field_order=PROGRESSIVE)
     if codec == "prores":
         colour = replace(colour, color_range=LIMITED)
     if codec in LOSSY and not old.bits and colour.color_trc == LINEAR:
@@ -227,6 +229,10 @@ def _losses(reel: Reel, written: Reel, codec: str) -> list[str]:
         notes.append(f"{codec} holds no floats: {_depth(new)} are written, clipped to 0..1")
     elif new.bits and old.bits and new.bits < old.bits:
         notes.append(f"{codec} holds {_depth(new)}, not the source's {_depth(old)}")
+    if reel.interlaced and not written.interlaced:
+        notes.append(
+            f"{codec} holds no fields at {reel.height} lines, so they stay woven, unflagged"
+        )
     if old.alpha and not new.alpha:
         notes.append(f"{codec} holds no alpha channel")
     if codec == "prores" and old.family == "yuv" and reel.colour.color_range == FULL:

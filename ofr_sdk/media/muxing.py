@@ -26,14 +26,7 @@ CONTAINERS = {".mkv": "matroska", ".mov": "mov", ".mp4": "mp4", ".m4v": "mp4"}
 HOLDS = {"matroska": ("ffv1", "prores", "h264"), "mov": ("prores", "h264"), "mp4": ("h264",)}
 """Each container's codecs, the default first."""
 _QUICKTIME_TAGS = {
-    "title",
-    "artist",
-    "album",
-    "comment",
-    "date",
-    "genre",
-    "copyright",
-    "creation_time",
+    *("title", "artist", "album", "comment", "date", "genre", "copyright", "creation_time")
 }
 
 Timed = tuple[Fraction, av.Packet]
@@ -86,9 +79,13 @@ class Muxer:
 
     def write(
         self, path: Path, packets: Iterable[av.Packet], timeline: Timeline, excerpt: Excerpt
-    ) -> None:
-        """Write `packets`, whose timestamps are frame numbers. An excerpt is moved to time 0."""
+    ) -> list[str]:
+        """Write `packets`, whose timestamps are frame numbers. An excerpt is moved to time 0.
+
+        Returns the notes that could not be known until the other streams were read.
+        """
         shift = timeline.start if excerpt.first else Fraction(0)
+        carriers: dict[int, Copied] = {}
         with ExitStack() as stack:
             source = None
             if self._source and self._kinds:
@@ -112,6 +109,7 @@ class Muxer:
                 output.mux(packet)
         if shape := self._display_shape():
             matroska.write_display_shape(path, shape)
+        return [note for carrier in carriers.values() for note in carrier.findings.values()]
 
     def _options(self, timeline: Timeline) -> dict[str, str]:
         # Sparse streams would otherwise make FFmpeg hold back ten seconds of picture in memory.
@@ -212,6 +210,7 @@ class Muxer:
                 if (excerpt.first and time < shift) or (
                     not excerpt.to_end and time >= timeline.end
                 ):
+                    carrier.pass_over(packet)
                     continue
             if (
                 packet.is_discard

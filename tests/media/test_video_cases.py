@@ -223,6 +223,14 @@ def test_h264_refuses_an_odd_size_up_front(cases, copy, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_ntsc_at_486_lines_gets_an_access_copy(copy, tmp_path):
+    fields = ["-vf", "setfield=bff", "-field_order", "bb", "-c:v", "v210"]
+    source = make(tmp_path / "in.mov", *fields, size="720x486", rate="30000/1001", frames=2)
+    assert any("stay woven" in note for note in copy(source, tmp_path / "out.mp4")["notes"])
+    old, new = (pictures(path, shape=(486, 720)) for path in (source, tmp_path / "out.mp4"))
+    assert np.abs(new - old.astype(int)).mean() < 2
+
+
 def test_unflagged_pulldown_is_pointed_out(cases, copy, tmp_path):
     assert "pulldown" in copy(cases / "geometry/telecine_32.mkv", tmp_path / "a.mkv")["notes"][0]
     repeated = make(tmp_path / "in.mkv", "-r", 30, "-c:v", "ffv1", frames=24)
@@ -394,3 +402,42 @@ def assert_ffv1_is_exact(name, width, height):
 def test_ffv1_opens_at_8k():
     reel = Reel(8192, 6224, "gbrap16le", Fraction(24), Fraction(1, 24), Colour())
     assert plan("ffv1", reel, Path("out.mkv"))[0].reel == reel
+
+
+def pitch(wave, rate=48000):
+    return np.abs(np.fft.rfft(wave)).argmax() * rate / len(wave)
+
+
+@pytest.mark.parametrize("suffix", [".mkv", ".mov", ".mp4"])
+def test_a_tape_that_changes_its_sound_rate_keeps_its_pitch_and_length(copy, tmp_path, suffix):
+    pal = ["-s", "720x576", "-pix_fmt", "yuv420p", "-ac", 2]
+    takes = [
+        make(tmp_path / f"{rate}.dv", *pal, "-ar", rate, rate=25, frames=5, sound="pcm_s16le")
+        for rate in (48000, 32000, 48000)
+    ]
+    (tmp_path / "tape.dv").write_bytes(b"".join(take.read_bytes() for take in takes))
+    notes = copy(tmp_path / "tape.dv", tmp_path / f"out{suffix}")["notes"]
+    assert "changes to 32000 Hz stereo at 0.20 s" in notes[-1]
+    left = np.frombuffer(sound(tmp_path / f"out{suffix}"), "<i4")[::2]
+    assert len(left) == pytest.approx(0.6 * 48000, abs=1024 if suffix == ".mp4" else 0)
+    assert [pitch(take) for take in np.array_split(left, 3)] == pytest.approx([440] * 3, abs=5)
+    copy(tmp_path / "tape.dv", tmp_path / f"part{suffix}", frames=(6, 10))
+    left = np.frombuffer(sound(tmp_path / f"part{suffix}"), "<i4")[::2]
+    assert pitch(left) == pytest.approx(440, abs=7)
+
+
+@pytest.mark.parametrize("place", [0, 8])
+def test_sound_that_cannot_be_decoded_is_named_and_the_rest_stays_in_step(copy, tmp_path, place):
+    source = make(tmp_path / "in.mkv", sound="mp2")
+    copy(source, tmp_path / "whole.mp4")
+    probe, data = Probe(source), bytearray(source.read_bytes())
+    at = int(probe.packets(probe.others[0])[place]["pos"]) + 4  # past the block's own header
+    data[at : at + 4] = b"\x55" * 4
+    source.write_bytes(data)
+    notes = copy(source, tmp_path / "out.mp4")["notes"]
+    assert "sound stream 1 (mp2) cannot be decoded at" in notes[-1]
+    ends = [
+        float(stream["start_time"]) + float(stream["duration"])
+        for stream in (Probe(tmp_path / name).others[0] for name in ("whole.mp4", "out.mp4"))
+    ]
+    assert ends[1] == pytest.approx(ends[0], abs=0.002 if place else 0.022)
