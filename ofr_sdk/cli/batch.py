@@ -67,6 +67,6 @@ def _show(outcome: Outcome) -> None:
         "restored": f"{outcome.source} -> {outcome.output}",
         "skipped": f"{outcome.source} is finished",
         "failed": outcome.error,
-        "ignored": f"{outcome.source} is not film",
+        "ignored": f"{outcome.source} is not a known kind of video, or part of a sequence",
     }
     print(f"{outcome.status}: {detail[outcome.status]}", file=sys.stderr, flush=True)

@@ -16,6 +16,7 @@ from ofr_sdk.errors import BackendError, MediaError, OfrError, SettingError
 from ofr_sdk.jobs.options import FORMATS, Options
 from ofr_sdk.jobs.tree import FORMAT_OF, Item, survey
 from ofr_sdk.jobs.workers import LocalPool, Pool
+from ofr_sdk.memory import free_on_host
 from ofr_sdk.restorer import usable_cores
 
 SPAN_FRAMES = 2000
@@ -83,11 +84,8 @@ def restore_folder(
     for path in tree.ignored:
         add(Outcome(path, None, "ignored"))
     for error in tree.unreadable:
-        add(
-            Outcome(
-                Path(error.filename), None, "failed", error=f"{error.filename}: {error.strerror}"
-            )
-        )
+        message = f"{error.filename}: {error.strerror}"
+        add(Outcome(Path(error.filename), None, "failed", error=message))
     with ExitStack() as stack:
         if ray:
             from ofr_sdk.jobs.cluster import RayPool, connected
@@ -131,7 +129,8 @@ def _local_settings(
 ) -> list[dict[str, Any]]:
     """Each worker's settings. Fewer workers than cores share the cores out as threads."""
     cores = usable_cores()
-    count = asked or gpus or min(cores // (settings.get("threads") or 1), _memory() // WORKER_BYTES)
+    room = min(cores // (settings.get("threads") or 1), free_on_host() // WORKER_BYTES)
+    count = asked or gpus or room
     count = max(1, min(count, most or count))
     return [
         settings
@@ -139,12 +138,6 @@ def _local_settings(
         | ({"device": slot % gpus} if gpus and "device" not in settings else {})
         for slot in range(count)
     ]
-
-
-def _memory() -> int:
-    if not hasattr(os, "sysconf"):  # Windows
-        return usable_cores() * WORKER_BYTES
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def _gpu_count(backend: str) -> int:
