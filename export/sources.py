@@ -67,10 +67,18 @@ def choose(
     }
     provenance["training"] = checkpoints.provenance(checkpoint)
     provenance["settings"] = ({"fusion": fusion} if fusion else {}) | (settings or {})
-    if provenance["checkpoint"]["sha256"] == published.DART_SHA256:
-        return Source(network, "MIT", provenance)
-    ours = checkpoint.parent.samefile(SHIPPED)
-    return Source(network, "Apache-2.0" if ours else "unstated", provenance)
+    licences = {
+        _licence(path, provenance[role]["sha256"])
+        for role, path in files.items()
+        if path and role != "flow"  # only files of unstated licence take their RAFT from another
+    }
+    return Source(network, licences.pop() if len(licences) == 1 else "unstated", provenance)
+
+
+def _licence(path: Path, sha256: str) -> str:
+    if sha256 == published.DART_SHA256:
+        return "MIT"
+    return "Apache-2.0" if path.parent.samefile(SHIPPED) else "unstated"
 
 
 def _shipped(model: str | None, anchor: str | None) -> Path:

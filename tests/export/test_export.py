@@ -147,6 +147,13 @@ def test_which_anchor_goes_with_which_restorer(anchored, dart_file):
         sources.choose(anchor_checkpoint=plain)
 
 
+def test_your_own_anchor_does_not_take_the_licence_of_the_shipped_weights(anchored):
+    plain = SHIPPED / "dart.safetensors"
+    assert sources.choose(checkpoint=plain).licence == "Apache-2.0"
+    mixed = sources.choose(checkpoint=plain, anchor_checkpoint=anchored("correct"))
+    assert mixed.licence == "unstated"
+
+
 def test_approximations_reach_the_traits(dart_file, dart_network):
     settings = {"flow_iterations": 6, "flow_scale": 2, "tile": 1024}
     network = sources.choose(checkpoint=dart_file, settings=settings).network
