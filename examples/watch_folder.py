@@ -6,7 +6,9 @@ It may be stopped at any time. On its next start it resumes the film that it was
 """
 
 import argparse
+import json
 import time
+from collections import Counter
 from pathlib import Path
 
 from ofr_sdk import OfrError, Restorer
@@ -21,6 +23,15 @@ def state(path: Path) -> list[tuple[str, int, int]] | None:
         return None
 
 
+def has_grown(source: Path, output: Path) -> bool:
+    """A folder of frames states no length, so one whose copy had stalled passes for whole."""
+    record = Path(f"{output}.ofr.json")
+    if not (source.is_dir() and record.exists()):
+        return False
+    kinds = Counter(file.suffix.lower() for file in source.glob("[!.]*"))
+    return max(kinds.values(), default=0) > json.loads(record.read_bytes())["source"]["files"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("inbox", type=Path)
@@ -32,18 +43,20 @@ def main() -> None:
 
     restorer = Restorer()  # the engine loads once
     before: dict[Path, object] = {}
-    failed: dict[Path, object] = {}
+    handled: dict[Path, object] = {}
     while True:
         now: dict[Path, object] = {path: state(path) for path in sorted(args.inbox.glob("[!.]*"))}
         for source, seen in now.items():
             output = args.restored / f"{source.name}.mkv"
             # A film that failed, perhaps because its copy had stalled, is tried when it changes.
-            if output.exists() or seen != before.get(source) or seen == failed.get(source):
+            if seen != before.get(source) or seen == handled.get(source):
                 continue
+            handled[source] = seen
             try:
-                record = restorer.restore_file(source, output)
+                if output.exists() and not has_grown(source, output):
+                    continue
+                record = restorer.restore_file(source, output, overwrite=True)
             except (OfrError, OSError) as error:
-                failed[source] = seen
                 print("failed", error, flush=True)
             else:
                 print("restored", output, len(record["frames"]), "frames", flush=True)

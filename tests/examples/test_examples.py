@@ -49,6 +49,19 @@ def test_watch_folder_takes_up_a_stalled_copy_when_it_ends(tmp_path):
     assert np.array_equal(films.load(tmp_path / "out/a.mkv.mkv"), restored(FRAMES))
 
 
+def test_watch_folder_does_a_folder_again_when_more_frames_come(tmp_path):
+    make(tmp_path / "inbox/a/%d.png", frames=3)
+    late = (tmp_path / "inbox/a/3.png").rename(tmp_path / "3.png")
+    watch = command("watch_folder.py", tmp_path / "inbox", tmp_path / "out", "--settle", 0.1)
+    with subprocess.Popen(watch, stdout=subprocess.PIPE, text=True) as service:
+        try:
+            assert service.stdout.readline().endswith(" 2 frames\n")
+            late.rename(tmp_path / "inbox/a/3.png")
+            assert service.stdout.readline().endswith(" 3 frames\n")
+        finally:
+            service.terminate()
+
+
 def test_live_frames():
     frames = np.stack(FRAMES).astype("<u2") * 257
     live = command("live_frames.py", 64, 48)
