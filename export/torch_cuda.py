@@ -11,13 +11,16 @@ import torch
 from torch import nn
 
 from ofr_sdk.backends.context import Context
-from ofr_sdk.backends.device import DeviceRunner, Program, Slots
+from ofr_sdk.backends.device import DeviceRunner, Launch, Program, Slots
 from ofr_sdk.errors import BackendError
 from ofr_sdk.export import torch_kernels
+from ofr_sdk.export.torch_folding import ConstantFolding
 from ofr_sdk.export.torch_runner import TorchEngine
 from ofr_sdk.plugins.compiler import sources_digest
 from ofr_sdk.training.networks import operators
 from ofr_sdk.training.networks.base import Network
+from ofr_sdk.training.networks.mamba import MambaBlock
+from ofr_sdk.training.networks.mgfe import MGFE
 
 
 class TorchCudaRunner(DeviceRunner):
@@ -30,10 +33,7 @@ class TorchCudaRunner(DeviceRunner):
         super().__init__(engine, Context(device, primary=True))
         with self.context.current():
             self._stream = torch.cuda.ExternalStream(self.memory.stream, device)
-            self._network = copy.deepcopy(engine.network).to(self._stream.device)
-            for module in self._network.modules():
-                if isinstance(module, nn.Conv2d):  # the layout that tensor cores read
-                    module.to(memory_format=torch.channels_last)
+            self._network = _tuned(engine).to(self._stream.device)
             torch.cuda.synchronize(device)  # the weights went by torch's stream, not ours
 
     def load(self, size: tuple[int, int]) -> Mapping[str, Program]:
@@ -44,6 +44,20 @@ class TorchCudaRunner(DeviceRunner):
             stage: _Stage(identity, self._network, stage, half, self._stream, pool)
             for stage in self.engine.manifest.stages
         }
+
+
+def _tuned(engine: TorchEngine) -> Network:
+    """A copy of the network, with its layers in the forms that are fastest on a GPU."""
+    network = copy.deepcopy(engine.network)
+    for name, module in list(network.named_modules()):
+        if isinstance(module, nn.Conv2d):  # the layout that tensor cores read
+            module.to(memory_format=torch.channels_last)
+        elif isinstance(module, nn.LayerNorm):
+            network.set_submodule(name, torch_kernels.LayerNorm(module))
+        elif isinstance(module, MambaBlock | MGFE) and engine.manifest.precision == "fp16":
+            for parameter in module.parameters(recurse=False):  # float32 would widen the tokens
+                parameter.data = parameter.half()
+    return network
 
 
 class _Pool:
@@ -71,6 +85,8 @@ class _Stage:
             for slots in (inputs, outputs)
         )
 
+        folding = ConstantFolding(self.network)
+
         def step() -> None:
             with (
                 torch.no_grad(),
@@ -78,6 +94,7 @@ class _Stage:
                 torch.autocast(device.type, torch.float16, self.half, cache_enabled=False),
                 torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
                 operators.replaced(torch_kernels.selective_scan, torch_kernels.flow_warp),
+                folding,
             ):
                 results = self.network.run(self.stage, given)
                 for name, slot in wanted.items():
@@ -93,8 +110,8 @@ class _Stage:
             raise BackendError(f"stage {self.stage} does not fit in the GPU's memory") from error
         self.pool.first = self.pool.first or graph
 
-        def launch() -> None:
+        def replay() -> None:
             with torch.cuda.stream(self.stream):
                 graph.replay()
 
-        return launch
+        return Launch(folding, replay)

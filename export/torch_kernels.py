@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ofr_sdk.plugins import kernels
 
@@ -31,6 +31,24 @@ def selective_scan(u: Tensor, projections: Tensor, *weights: Tensor) -> Tensor:
     addresses = [tensor.data_ptr() for tensor in tensors]
     kernels.selective_scan(addresses, workspace.data_ptr(), u.shape, half, rank, states, _stream())
     return tensors[-1].to(u.dtype)
+
+
+class LayerNorm(nn.Module):
+    """Takes the place of an `nn.LayerNorm` over the last axis. It keeps the type it is given."""
+
+    def __init__(self, norm: nn.LayerNorm) -> None:
+        super().__init__()
+        affine, self.epsilon = norm.elementwise_affine, norm.eps
+        self.weight = nn.Buffer(norm.weight.data if affine else torch.ones(norm.normalized_shape))
+        self.bias = nn.Buffer(norm.bias.data if affine else torch.zeros(norm.normalized_shape))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        tokens = _dense(tokens, tokens.dtype)
+        normed = torch.empty_like(tokens)
+        addresses = [tensor.data_ptr() for tensor in (tokens, self.weight, self.bias, normed)]
+        half = tokens.dtype == torch.float16
+        kernels.layer_norm(addresses, tokens.shape, half, self.epsilon, _stream())
+        return normed
 
 
 def _dense(tensor: Tensor, dtype: torch.dtype) -> Tensor:

@@ -19,6 +19,7 @@ MIN_CHUNK_LENGTH = 64
 MAX_CHUNKS = 2048
 SCAN_BLOCK = (128, 1, 1)
 WARP_BLOCK = (64, 4, 1)
+NORM_BLOCK = (64, 1, 1)
 
 
 def warp_variant(half: bool, mode: str, padding: str) -> Variant:
@@ -28,6 +29,19 @@ def warp_variant(half: bool, mode: str, padding: str) -> Variant:
 
 def scan_variant(half: bool, rank: int, states: int) -> Variant:
     return Variant("selective_scan.cu", (f"HALF={half:d}", f"RANK={rank}", f"STATES={states}"))
+
+
+def norm_variant(half: bool, channels: int, epsilon: float) -> Variant:
+    macros = f"HALF={half:d}", f"CHANNELS={channels}", f"EPSILON={epsilon}"
+    return Variant("layer_norm.cu", macros)
+
+
+def layer_norm(
+    addresses: Sequence[int], shape: Sequence[int], half: bool, epsilon: float, stream: int
+) -> None:
+    """Queue a normalisation of the last axis. `addresses` are tokens, weight, bias and result."""
+    variant, rows = norm_variant(half, shape[-1], epsilon), math.prod(shape[:-1])
+    launch(variant, "layer_norm", (rows, 1, 1), NORM_BLOCK, [*addresses, rows], stream)
 
 
 def flow_warp(

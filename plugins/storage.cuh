@@ -24,3 +24,10 @@ typedef _Float16 Stored;
 inline float widened(Stored value) { return value; }
 inline Stored stored(float value) { return (Stored)value; }
 #endif
+
+// Values that move together, in the widest loads that an array of them allows, up to 16 bytes.
+template <int COUNT, int BYTES = COUNT * sizeof(Stored)>
+struct alignas(BYTES % 16 ? BYTES & -BYTES : 16) Row {
+    Stored values[COUNT];
+    __device__ float operator[](int i) const { return widened(values[i]); }
+};

@@ -6,6 +6,7 @@ import logging
 import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -33,6 +34,16 @@ class Program(Protocol):
 
     def bind(self, inputs: Slots, outputs: Slots) -> Callable[[], None]:
         """A function that queues the stage on these buffers, on the compute stream."""
+
+
+@dataclass
+class Launch:
+    needs: object
+    """What must outlive the function, such as the owner of memory that a CUDA graph reads."""
+    function: Callable[[], None]
+
+    def __call__(self) -> None:
+        self.function()
 
 
 class _Binding(NamedTuple):

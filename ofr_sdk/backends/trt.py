@@ -5,12 +5,11 @@ from __future__ import annotations
 import hashlib
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from ofr_sdk.backends.cache import PlanCache
 from ofr_sdk.backends.context import Context, Resource, find_gpu
-from ofr_sdk.backends.device import DeviceRunner, Program, Slots
+from ofr_sdk.backends.device import DeviceRunner, Launch, Program, Slots
 from ofr_sdk.backends.memory import DeviceMemory
 from ofr_sdk.backends.plans import Plans
 from ofr_sdk.backends.trt_log import shared_log
@@ -54,16 +53,6 @@ class TensorRtRunner(DeviceRunner):
         raise BackendError(
             f"{self.engine.name}: the plan for stage {stage} does not load: {reason}"
         )
-
-
-@dataclass
-class _Launch:
-    needs: object
-    """What must outlive the function: a graph's execution context, or a context's configuration."""
-    function: Callable[[], None]
-
-    def __call__(self) -> None:
-        self.function()
 
 
 class _Program:
@@ -117,7 +106,7 @@ class _TensorRtProgram(_Program):
         except (BackendError, CudaError) as error:  # loops on the device cannot be captured
             log.info("stage %s runs without a CUDA graph: %s", self.stage, error)
             return enqueue
-        return _Launch(enqueue, lambda: call("cuGraphLaunch", graph.handle, self.memory.stream))
+        return Launch(enqueue, lambda: call("cuGraphLaunch", graph.handle, self.memory.stream))
 
 
 class _RtxProgram(_Program):
@@ -132,4 +121,4 @@ class _RtxProgram(_Program):
         config.cuda_graph_strategy = trt.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE
         enqueue = self._attach(self.plan.create_execution_context(config), inputs, outputs)
         enqueue()  # so that it captures now, while no other thread uses the driver
-        return _Launch(config, enqueue)
+        return Launch(config, enqueue)

@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import torch
@@ -16,18 +17,34 @@ from ofr_sdk.export.baseline import as_authors
 from ofr_sdk.export.torch_runner import TorchEngine
 from ofr_sdk.training.networks import operators
 
+WARM_UP = 4  # frames
 
-def seconds(function, rehearsal, repeats=1):
-    """The time of one call: after a warm-up, the better of two rounds of `repeats` calls."""
-    rounds = []
-    for count in (1,) if rehearsal else (1, repeats, repeats):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in range(count):
-            function()
-        torch.cuda.synchronize()
-        rounds.append((time.perf_counter() - start) / count)
-    return min(rounds[-2:])
+
+def seconds(function, repeats=1):
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(repeats):
+        function()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / repeats
+
+
+def call_time(function, rehearsal, repeats):
+    """After a warm-up, the better of two rounds of `repeats` calls."""
+    warm_up = seconds(function)
+    return warm_up if rehearsal else min(seconds(function, repeats) for _ in range(2))
+
+
+def frame_rate(restore, frames, rehearsal):
+    """One pass over the frames, from its first frame in to its last out, after a warm-up."""
+    if not rehearsal:
+        with mock.patch("ofr_sdk.backends.device.self_check"):  # slow, and the tests run it
+            restore(frames[:WARM_UP])
+    return len(frames) / seconds(partial(restore, frames))
+
+
+def through(restorer):
+    return lambda frames: sum(1 for _ in restorer.process(frames))
 
 
 def rounded(figures):
@@ -51,7 +68,7 @@ def warp(dtype, rehearsal):
         dtype
     )
     ours, copy, sample = (
-        seconds(function, rehearsal, 50)
+        call_time(function, rehearsal, 50)
         for function in (
             partial(torch_kernels.flow_warp, image, flow, "bilinear", "zeros"),
             partial(torch.empty_like(image).copy_, image),
@@ -68,43 +85,35 @@ def warp(dtype, rehearsal):
     )
 
 
-def scan(size, rehearsal):
+def scan(size, repeats, rehearsal):
     shape = (1, 3, 5, 2) if rehearsal else (1, *size, 76)
-    inputs = [
-        t.to(device(rehearsal)) for t in kernel_checks.scan_inputs(shape, 4, 16, torch.float16)
-    ]
+    inputs = kernel_checks.scan_inputs(shape, 4, 16, torch.float16, device=device(rehearsal))
     calls = [partial(f, *inputs) for f in (torch_kernels.selective_scan, baseline_scan)]
     found, expected = (call().float() for call in calls)
     assert (found - expected).std() < 0.01 * expected.std(), "the two scans disagree"
-    ours, theirs = (seconds(call, rehearsal, 10) for call in calls)
+    ours, theirs = (call_time(call, rehearsal, repeats) for call in calls)
     return rounded({"ms": 1000 * ours, "times Triton (target 2)": theirs / ours})
-
-
-def frame_rate(restorer, frames, rehearsal):
-    return len(frames) / seconds(lambda: sum(1 for _ in restorer.process(frames)), rehearsal)
 
 
 def paper_size(model, rehearsal):
     """At 256x256, against eager float32 torch run the authors' way, with the Triton scan."""
-    count, side = (2, 128) if rehearsal else (60, 256)
+    count, side = (2, 128) if rehearsal else (30, 256)
     frames = [np.dstack([frame] * 3) for frame in conformance.film(count, side, side)]
     network = paper_network(model, rehearsal)
     engine = TorchEngine(network, fp16=not rehearsal)  # a CPU is slow at it, and the tests did it
-    figures = {
-        name: frame_rate(
-            Restorer(engine, backend="cuda", as_published=published), frames, rehearsal
-        )
-        for name, published in (("frames a second", False), ("as published", True))
-    }
+    restorer = Restorer(engine, backend="cuda")
+    figures = {"frames a second": frame_rate(through(restorer), frames, rehearsal)}
+    restorer.as_published = True
+    figures["as published"] = frame_rate(through(restorer), frames, rehearsal)
     network.to(device(rehearsal))
 
-    def eager():
+    def eager(frames):
         clip = torch.from_numpy(np.stack(frames)).to(device(rehearsal)).permute(0, 3, 1, 2) * 2 - 1
         # Triton's interpreter would take hours over a frame; the scan's own step rehearses it.
         with operators.replaced(scan=None if rehearsal else baseline_scan):
             return as_authors(network, clip.contiguous()).cpu()
 
-    figures["eager"] = count / seconds(eager, rehearsal)
+    figures["eager"] = frame_rate(eager, frames, rehearsal)
     return rounded(
         figures | {"times eager (target 4)": figures["frames a second"] / figures["eager"]}
     )
@@ -112,17 +121,17 @@ def paper_size(model, rehearsal):
 
 def default_model(rehearsal):
     """8-bit frames from the host and back, with all that the scheduler does there."""
-    count, size = (3, (24, 32)) if rehearsal else (120, (1556, 2048))
+    count, size = (3, (24, 32)) if rehearsal else (96, (1556, 2048))
     frames = [np.uint8(255 * frame.clip(0, 1)) for frame in conformance.film(count, *size)]
     restorer = Restorer(TorchEngine(seeded("dart", "compact")), backend="cuda")
-    figures = {"frames a second (target 48)": frame_rate(restorer, frames, rehearsal)}
+    figures = {"frames a second (target 48)": frame_rate(through(restorer), frames, rehearsal)}
     runner = restorer.runner
     for stage, spec in runner.engine.manifest.stages.items():
         shapes = {name: s.shape_at(*runner.size) for name, s in spec.inputs.items()}
         tensors = {
             name: runner.upload(np.zeros(shape, np.float32)) for name, shape in shapes.items()
         }
-        figures[f"{stage} ms"] = 1000 * seconds(partial(runner.run, stage, tensors), rehearsal, 20)
+        figures[f"{stage} ms"] = 1000 * call_time(partial(runner.run, stage, tensors), rehearsal, 9)
     return rounded(figures | {"host threads": restorer.threads})
 
 
@@ -130,8 +139,8 @@ def steps():
     return {
         "benchmark warp fp16": partial(warp, torch.float16),
         "benchmark warp fp32": partial(warp, torch.float32),
-        "benchmark scan 256x256": partial(scan, (256, 256)),
-        "benchmark scan 2048x1556": partial(scan, (1556, 2048)),
+        "benchmark scan 256x256": partial(scan, (256, 256), 20),
+        "benchmark scan 2048x1556": partial(scan, (1556, 2048), 2),
         "benchmark paper mgfrofr": partial(paper_size, "mgfrofr"),
         "benchmark paper dart": partial(paper_size, "dart"),
         "benchmark default 2048x1556": default_model,

@@ -40,6 +40,12 @@ def warp(rehearsal):
                 kernel_checks.check_warp(device(rehearsal), shape, *sampling, dtype)
 
 
+def layer_norm(rehearsal):
+    for case in kernel_checks.NORM_CASES:
+        for dtype in kernel_checks.DTYPES:
+            kernel_checks.check_norm(device(rehearsal), *case, dtype)
+
+
 def runner_conforms(model, rehearsal):
     runner = open_runner(TorchEngine(seeded(model, "compact")), "cuda")
     for check in conformance.CHECKS:
@@ -65,7 +71,8 @@ def torch_frames(rehearsal):
 
 
 def steps():
-    found = {"test scan": scan, "test warp": warp, "test torch frames": torch_frames}
+    found = {"test scan": scan, "test warp": warp, "test layer norm": layer_norm}
+    found["test torch frames"] = torch_frames
     for model in ("dart", "mgfrofr"):
         found[f"test compact {model}"] = partial(runner_conforms, model)
         found[f"test paper {model}"] = partial(paper_size_agrees, model)

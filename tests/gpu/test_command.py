@@ -52,7 +52,7 @@ def test_the_scans_steps(tmp_path):
 
 @pytest.mark.slow
 def test_every_step(tmp_path):
-    assert len(rehearse(tmp_path)) == 14
+    assert len(rehearse(tmp_path)) == 15
 
 
 @pytest.mark.slow

@@ -126,6 +126,12 @@ def test_strided_and_misaligned_tensors_are_accepted():
     assert torch.equal(torch_kernels.selective_scan(*inputs), expected)
 
 
+@pytest.mark.parametrize("dtype", checks.DTYPES, ids=str)
+@pytest.mark.parametrize("case", checks.NORM_CASES, ids=str)
+def test_layer_norm_matches_float64(case, dtype):
+    checks.check_norm("cpu", *case, dtype)
+
+
 class TestIndicesPast32Bits:
     """Only the last sample of a huge batch is computed, in memory that is otherwise untouched."""
 

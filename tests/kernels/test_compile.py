@@ -10,6 +10,8 @@ VARIANTS = [
     kernels.scan_variant(True, 4, 16),
     kernels.scan_variant(False, 4, 16),
     kernels.scan_variant(True, 1, 4),
+    kernels.norm_variant(True, 76, 1e-5),
+    kernels.norm_variant(False, 76, 1e-5),
     *(
         kernels.warp_variant(half, mode, padding)
         for half in (True, False)

@@ -24,6 +24,7 @@ SCAN_CASES = [
     ((2, 11, 23, 16), 1, 4),
     ((1, MAX_CHUNKS // 8 + 1, 8 * MIN_CHUNK_LENGTH + 1, 1), 1, 1),  # chunks grow past this length
 ]
+NORM_CASES = [(16, True), (19, True), (64, False), (76, True)]  # channels, and whether affine
 SCAN_AT_2K = ((1, 1556, 2048, 1), 1, 1)
 
 
@@ -33,11 +34,11 @@ def assert_close(found, expected, dtype):
     assert error <= TOLERANCE[dtype], f"off by {error:.1e}"
 
 
-def scan_inputs(shape, rank, states, dtype, seed=0):
-    random = torch.Generator().manual_seed(seed)
+def scan_inputs(shape, rank, states, dtype, seed=0, device="cpu"):
+    random = torch.Generator(device).manual_seed(seed)
     channels = shape[-1]
     u, projections, weight, bias, rate, skip = (
-        torch.randn(size, generator=random)
+        torch.randn(size, generator=random, device=device)
         for size in (
             shape,
             (*shape[:3], 4 * (rank + 2 * states)),
@@ -62,6 +63,17 @@ def check_scan(device, shape, rank, states, dtype, seed=0):
     inputs = scan_inputs(shape, rank, states, dtype, seed)
     found = torch_kernels.selective_scan(*(tensor.to(device) for tensor in inputs))
     assert_close(found, selective_scan(*(tensor.double() for tensor in inputs)), dtype)
+
+
+def check_norm(device, channels, affine, dtype):
+    """The mean is large beside the spread, which a variance in one pass would not survive."""
+    random = torch.Generator().manual_seed(channels)
+    norm = torch.nn.LayerNorm(channels, elementwise_affine=affine).requires_grad_(False)
+    for parameter in norm.parameters():
+        parameter.normal_(generator=random)
+    tokens = (30 + torch.randn(2, channels, 7, 11, generator=random)).to(dtype).permute(0, 2, 3, 1)
+    found = torch_kernels.LayerNorm(norm).to(device)(tokens.to(device))
+    assert_close(found, norm.double()(tokens.double()), dtype)
 
 
 def warp_inputs(shape, dtype, seed=0):

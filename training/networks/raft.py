@@ -88,18 +88,29 @@ class GRU(nn.Module):
         return torch.cat(shares, 1)
 
     def forward(self, hidden: Tensor, shares: Tensor, motion: Tensor) -> Tensor:
-        gates = list(zip(self.convolutions(), shares.split(HIDDEN, 1), strict=True))
-        for z, r, q in (gates[:3], gates[3:]):
-            both = torch.cat([hidden, motion], 1)
-            update, reset = _rest(both, *z).sigmoid(), _rest(both, *r).sigmoid()
-            candidate = _rest(torch.cat([reset * hidden, motion], 1), *q).tanh()
+        convolutions, parts = self.convolutions(), shares.split([2 * HIDDEN, HIDDEN] * 2, 1)
+        for (z, r, q), (gates, candidate) in [
+            (convolutions[:3], parts[:2]),
+            (convolutions[3:], parts[2:]),
+        ]:
+            update, reset = (_rest(hidden, motion, z, r) + gates).sigmoid().chunk(2, 1)
+            candidate = (_rest(reset * hidden, motion, q) + candidate).tanh()
             hidden = hidden + update * (candidate - hidden)
         return hidden
 
 
-def _rest(x: Tensor, conv: nn.Conv2d, share: Tensor) -> Tensor:
-    weight = torch.cat([conv.weight[:, :HIDDEN], conv.weight[:, -HIDDEN:]], 1)
-    return F.conv2d(x, weight, padding=conv.padding) + share
+def _rest(hidden: Tensor, motion: Tensor, *convolutions: nn.Conv2d) -> Tensor:
+    """All but the context's share of these convolutions, as one."""
+    weight = torch.cat([conv.weight for conv in convolutions])
+    weight = torch.cat([weight[:, :HIDDEN], weight[:, -HIDDEN:]], 1)
+    return F.conv2d(torch.cat([hidden, motion], 1), weight, padding=convolutions[0].padding)
+
+
+def _for_convolutions(x: Tensor) -> Tensor:
+    """Under autocast, a map in the type and layout of tensor cores, so that it is copied once."""
+    if not torch.is_autocast_enabled(x.device.type):
+        return x
+    return x.to(torch.get_autocast_dtype(x.device.type), memory_format=torch.channels_last)
 
 
 class Raft(nn.Module):
@@ -155,9 +166,9 @@ class Raft(nn.Module):
         samples = []
         for level, volume in enumerate(volumes):
             # Without aligned corners the formula holds for a level that is one cell wide, too.
-            cell = torch.stack([volume.new_ones(()) * 2 / volume.shape[axis] for axis in (3, 2)])
-            cell = cell.repeat(count)
-            grid = centres * (cell / 2**level) + ((self.window + 0.5) * cell - 1)
+            two = self.window.new_full((), 2)
+            cell = torch.stack([two / volume.shape[axis] for axis in (3, 2)]).repeat(count)
+            grid = torch.addcmul((self.window + 0.5) * cell - 1, centres, cell / 2**level)
             sampled = F.grid_sample(volume, grid.view(-1, 1, count, 2), align_corners=False)
             samples.append(sampled.view(batch, height, width, count))
         return to_map(torch.cat(samples, 3))
@@ -173,7 +184,8 @@ class Raft(nn.Module):
         last_shift: Tensor,
     ) -> dict[str, Tensor]:
         matches = self.look_up([volume0, volume1, volume2, volume3], last_shift)
-        hidden = self.gru(last_hidden, context, self.encoder(matches, last_shift))
+        hidden, context, shift = map(_for_convolutions, (last_hidden, context, last_shift))
+        hidden = self.gru(hidden, context, self.encoder(matches, shift))
         return {"hidden": hidden, "shift": last_shift + self.flow_head(hidden)}
 
     def enlarge(self, hidden: Tensor, shift: Tensor) -> dict[str, Tensor]:
