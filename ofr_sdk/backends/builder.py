@@ -14,6 +14,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ofr_sdk.backends.cpu_scan import serialised
 from ofr_sdk.backends.plans import MODULE_OF
 from ofr_sdk.backends.trt_log import TrtLog, shared_log
 from ofr_sdk.errors import BackendError
@@ -78,8 +79,7 @@ def _check_plugins(trt: Any, network: Any, graph: bytes) -> None:
     """The parser quietly takes a node's standard body when it does not find the plugin."""
     from ofr_sdk.plugins.tensorrt_plugins import OPERATORS
 
-    # A node's op_type is protobuf field 4, a string. Counting so spares the runtime `onnx`.
-    nodes = sum(graph.count(bytes([4 << 3 | 2, len(name)]) + name.encode()) for name in OPERATORS)
+    nodes = sum(graph.count(serialised(name)) for name in OPERATORS)
     layers = sum(layer.type == trt.LayerType.PLUGIN_V3 for layer in _layers(network))
     if layers < nodes:
         raise BackendError(f"only {layers} of its {nodes} scan and warp nodes became plugin layers")

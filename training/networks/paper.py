@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -75,11 +77,16 @@ class Paper(Network):
         motion = {name: getattr(self.raft, name) for name in graph_motion.STAGES}
         return motion | {
             "encode": self.encode,
-            "forward": self.step_forward,
-            "backward": self.step_backward,
+            "forward": partial(self.step, "forward"),
+            "backward": partial(self.step, "backward"),
             "fuse": self.fuse,
             "warp": self.warp,
         }
+
+    def inputs(self, stage: str) -> Collection[str]:
+        if side := recurrence.SOURCE_OF.get(stage):
+            return "frame", f"residual_{side}", "flow", "keep", "last_features", "last_gate"
+        return super().inputs(stage)
 
     @torch.no_grad()
     def neighbourhoods(self, clip: Tensor) -> list[recurrence.Tensors]:
@@ -110,40 +117,9 @@ class Paper(Network):
             "residual_next": (flow_warp(next[:, :1], flow_next) - red).abs(),
         }
 
-    def step_forward(
-        self,
-        frame: Tensor,
-        residual_previous: Tensor,
-        flow: Tensor,
-        keep: Tensor,
-        last_features: Tensor,
-        last_gate: Tensor,
-    ) -> dict[str, Tensor]:
-        last = last_features, last_gate
-        return self._step(self.forward_pass, frame, residual_previous, flow, keep, *last)
-
-    def step_backward(
-        self,
-        frame: Tensor,
-        residual_next: Tensor,
-        flow: Tensor,
-        keep: Tensor,
-        last_features: Tensor,
-        last_gate: Tensor,
-    ) -> dict[str, Tensor]:
-        last = last_features, last_gate
-        return self._step(self.backward_pass, frame, residual_next, flow, keep, *last)
-
-    def _step(
-        self,
-        weights: Pass,
-        frame: Tensor,
-        residual: Tensor,
-        flow: Tensor,
-        keep: Tensor,
-        state: Tensor,
-        last_gate: Tensor,
-    ) -> dict[str, Tensor]:
+    def step(self, direction: str, **tensors: Tensor) -> dict[str, Tensor]:
+        weights = self.forward_pass if direction == "forward" else self.backward_pass
+        frame, residual, flow, keep, state, last_gate = (tensors[n] for n in self.inputs(direction))
         current = weights.project(frame)
         aligned = weights.align(state, current, flow) if weights.align else flow_warp(state, flow)
         aligned, residual = aligned * keep.to(aligned.dtype), residual * keep
