@@ -17,7 +17,8 @@ from ofr_sdk.training import authors
 from ofr_sdk.training.containers import is_safetensors, read_tensors
 from ofr_sdk.training.networks.anchor import Anchor, AnchorConfig
 from ofr_sdk.training.networks.base import Network
-from ofr_sdk.training.networks.compact import Compact, CompactConfig
+from ofr_sdk.training.networks.compact import Compact
+from ofr_sdk.training.networks.compact_config import CompactConfig
 from ofr_sdk.training.networks.mgfe import MGFE
 from ofr_sdk.training.networks.paper import Paper, PaperConfig
 

@@ -14,7 +14,8 @@ from ofr_sdk.training.authors import load_raft
 from ofr_sdk.training.inputs import Inputs
 from ofr_sdk.training.networks.anchor import Anchor, AnchorConfig
 from ofr_sdk.training.networks.base import Network
-from ofr_sdk.training.networks.compact import Compact, CompactConfig
+from ofr_sdk.training.networks.compact import Compact
+from ofr_sdk.training.networks.compact_config import CompactConfig
 from ofr_sdk.training.networks.paper import Paper, PaperConfig
 from ofr_sdk.training.recipe import Recipe
 from ofr_sdk.training.settings import Table, checked

@@ -17,7 +17,8 @@ from support import reference
 from ofr_sdk.errors import CheckpointError, SettingError
 from ofr_sdk.training import checkpoint
 from ofr_sdk.training.networks.anchor import Anchor, AnchorConfig
-from ofr_sdk.training.networks.compact import Compact, CompactConfig
+from ofr_sdk.training.networks.compact import Compact
+from ofr_sdk.training.networks.compact_config import CompactConfig
 from ofr_sdk.training.networks.paper import Paper, PaperConfig
 
 _tensors = cache(reference.tensors)

@@ -2,7 +2,8 @@
 
 import torch
 
-from ofr_sdk.training.networks.compact import Compact, CompactConfig
+from ofr_sdk.training.networks.compact import Compact
+from ofr_sdk.training.networks.compact_config import CompactConfig
 from ofr_sdk.training.networks.paper import Paper, PaperConfig
 
 TINY = {"width": 16, "groups": 1, "depth": 2, "flow_iterations": 2}

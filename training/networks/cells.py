@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -26,8 +28,14 @@ def evidence(difference: Tensor) -> Tensor:
     return (8 * difference).tanh()
 
 
-def act(x: Tensor) -> Tensor:
-    return F.leaky_relu(x, 0.1)
+def resized(x: Tensor, factor: float) -> Tensor:
+    """Each place repeated `factor` times a side; for a factor below 1, the means of squares."""
+    if factor == 1:
+        return x
+    if factor < 1:
+        return F.avg_pool2d(x, round(1 / factor))
+    with torch.autocast(x.device.type, enabled=False):  # which would widen the copies to float32
+        return F.interpolate(x, scale_factor=float(factor))
 
 
 def conv(inputs: int, outputs: int, kernel: int, zero: bool = False) -> nn.Conv2d:
@@ -38,14 +46,35 @@ def conv(inputs: int, outputs: int, kernel: int, zero: bool = False) -> nn.Conv2
     return layer
 
 
+@dataclass(frozen=True)
+class Layers:
+    """Which kind of layers a network is built from."""
+
+    separable: bool
+
+    def act(self, x: Tensor) -> Tensor:
+        # Light layers are bound by memory, and a CPU applies a plain ReLU without another pass.
+        return x.relu() if self.separable else F.leaky_relu(x, 0.1)
+
+    def spatial(self, inputs: int, outputs: int) -> nn.Module:
+        """A 3x3 convolution, or one 5x5 filter for each channel and then a 1x1."""
+        if not self.separable:
+            return conv(inputs, outputs, 3)
+        filters = nn.Conv2d(inputs, inputs, 5, padding=2, groups=inputs, bias=False)
+        with torch.no_grad():
+            filters.weight[..., 2, 2] += 1
+        return nn.Sequential(filters, conv(inputs, outputs, 1))
+
+
 class Residual(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, layers: Layers) -> None:
         super().__init__()
-        self.spatial = conv(width, width, 3)
+        self.act = layers.act
+        self.spatial = layers.spatial(width, width)
         self.mix = conv(width, width, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.mix(act(self.spatial(x)))
+        return x + self.mix(self.act(self.spatial(x)))
 
 
 class Detail(nn.Module):

@@ -6,59 +6,38 @@ estimate of the clean picture. Repairs are blends of real pixels wherever a neig
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ofr_sdk.errors import SettingError
-from ofr_sdk.flow import CELL, PRESETS
+from ofr_sdk.flow import CELL
 from ofr_sdk.manifest import Traits
 from ofr_sdk.training.networks.base import Network, Stage
 from ofr_sdk.training.networks.cells import (
     PIXELS,
     Detail,
+    Layers,
     Residual,
-    act,
     conv,
     evidence,
     to_cells,
 )
+from ofr_sdk.training.networks.compact_config import CompactConfig
 from ofr_sdk.training.networks.compact_head import Head, RecurrentHead, ThreeFrameHead
 from ofr_sdk.training.networks.compact_step import MEMORY, ConditionedBlock, ScanBlock, Step
 from ofr_sdk.training.networks.warp import flow_warp
 
 
-@dataclass(frozen=True)
-class CompactConfig:
-    model: str = "dart"
-    """"dart" or "mgfrofr": which backbone the steps have."""
-    width: int = 32
-    head_width: int = 48
-    context_width: int = 64
-    """Channels of the head's half-size level, which sees large damage."""
-    head_blocks: int = 2
-    motion: str = "dis"
-    recurrent: bool = True
-    """Without the recurrence, a frame is restored from its two neighbours alone."""
-
-    def __post_init__(self) -> None:
-        if self.model not in ("dart", "mgfrofr"):
-            raise SettingError(f"{self.model} has no compact size; dart and mgfrofr do")
-        if self.motion not in PRESETS:
-            raise SettingError(f"motion is {self.motion!r}; choose from {', '.join(PRESETS)}")
-
-
 class Encoder(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, layers: Layers) -> None:
         super().__init__()
+        self.act = layers.act
         self.detail = Detail(width)
         self.temporal = conv(5 * PIXELS, width, 1)
         self.setting = conv(4, width, 1)
         self.lines_in = conv(width, 16, 1)
-        self.lines_out = conv(16, width, 3)
-        self.block = Residual(width)
+        self.lines_out = layers.spatial(16, width)
+        self.block = Residual(width, layers)
 
     def forward(
         self,
@@ -78,9 +57,9 @@ class Encoder(nn.Module):
         setting = torch.cat([moving, brightness, brightness.abs()], 1)
         # Magnitudes are given outright: a network this small would spend its width on them.
         temporal = torch.cat([a, b, median, median.abs(), (a - b).abs()], 1)
-        x = act(self.detail(cells) + self.temporal(temporal) + self.setting(setting))
+        x = self.act(self.detail(cells) + self.temporal(temporal) + self.setting(setting))
         columns = F.avg_pool2d(self.lines_in(x), (23, 1), 1, (11, 0), count_include_pad=False)
-        x = self.block(x + self.lines_out(act(columns)))
+        x = self.block(x + self.lines_out(self.act(columns)))
         return {"features": x, "cells": cells, "before": before, "after": after}
 
 
@@ -91,19 +70,19 @@ class Compact(Network):
         super().__init__()
         self.config = config = config or CompactConfig()
         self.model = config.model
-        self.encoder = Encoder(config.width)
-        widths = config.width, config.head_width, config.context_width, config.head_blocks
+        width, layers, scale = config.width, Layers(config.separable), config.memory_scale
+        self.encoder = Encoder(width, layers)
         if not config.recurrent:
             self.traits = Traits(motion=config.motion, block=2, look_ahead=0)
             self.state = {}
-            self.head: Head = ThreeFrameHead(*widths)
+            self.head: Head = ThreeFrameHead(config)
             return
         self.traits = Traits(motion=config.motion)
-        self.state = {"estimate": (1, 1), "memory": (MEMORY, CELL)}
+        self.state = {"estimate": (1, 1), "memory": (MEMORY, CELL * scale)}
         backbone = ConditionedBlock if config.model == "dart" else ScanBlock
-        self.forward_step = Step(config.width, backbone(config.width))
-        self.backward_step = Step(config.width, backbone(config.width))
-        self.head = RecurrentHead(*widths)
+        self.forward_step = Step(width, layers, backbone(width, layers, 2 // scale), scale)
+        self.backward_step = Step(width, layers, backbone(width, layers, 2 // scale), scale)
+        self.head = RecurrentHead(config)
 
     def own_stages(self) -> dict[str, Stage]:
         stages: dict[str, Stage] = {"warp": self.warp, "encode": self.encoder, "fuse": self.head}

@@ -3,73 +3,77 @@
 from __future__ import annotations
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ofr_sdk.training.networks.cells import (
     PIXELS,
     Detail,
+    Layers,
     Residual,
-    act,
     conv,
     evidence,
+    resized,
     to_cells,
     to_pixels,
 )
+from ofr_sdk.training.networks.compact_config import CompactConfig
 from ofr_sdk.training.networks.compact_step import MEMORY
 
 
 class Head(nn.Module):
     """`before` and `after` are the aligned neighbours, less the frame itself (`cells`)."""
 
-    extra_inputs: int
-    blends: int
-
-    def __init__(self, features: int, width: int, context: int, blocks: int) -> None:
+    def __init__(self, config: CompactConfig, extra_inputs: int, blends: int) -> None:
         super().__init__()
-        self.gather = conv(features + self.extra_inputs, width, 1)
-        self.near = nn.Sequential(*(Residual(width) for _ in range(blocks - 1)))
+        layers = Layers(config.separable)
+        features, width, context = config.width, config.head_width, config.context_width
+        self.act, self.config = layers.act, config
+        self.gather = conv(features + extra_inputs, width, 1)
+        self.near = nn.Sequential(*(Residual(width, layers) for _ in range(config.head_blocks - 1)))
         self.down = nn.Conv2d(width, context, 2, 2)
-        self.far = nn.Sequential(*(Residual(context) for _ in range(blocks)))
+        far = config.head_blocks + config.extra_context_blocks
+        self.far = nn.Sequential(*(Residual(context, layers) for _ in range(far)))
         self.up = conv(context, width, 1)
-        self.merge = Residual(width)
-        self.weights = nn.ModuleList(conv(width, PIXELS, 1, zero=True) for _ in range(self.blends))
-        self.detail = Detail(features)
-        self.review = conv(2 * features, width, 1)
-        self.dropped = conv(PIXELS, features, 1)
-        self.regain = conv(width, features, 1)
-        self.shrink = conv(width, features, 1)
-        self.paint = conv(width, features, 1)
-        self.synthesis = conv(features, PIXELS, 3, zero=True)
+        self.merge = Residual(width, layers)
+        self.weights = nn.ModuleList(conv(width, PIXELS, 1, zero=True) for _ in range(blends))
+        if config.second_look:
+            self.detail = Detail(features)
+            self.review = conv(2 * features, width, 1)
+            self.dropped = conv(PIXELS, features, 1)
+            self.regain = conv(width, features, 1)
+            self.shrink = conv(width, features, 1)
+            self.paint = conv(width, features, 1)
+        self.synthesis = conv(features if config.second_look else width, PIXELS, 3, zero=True)
         self.masks = conv(width, 2 * PIXELS, 1, zero=True)
 
     def _survey(self, features: Tensor, *extras: Tensor) -> Tensor:
         inputs = torch.cat([features, *(extra.to(features.dtype) for extra in extras)], 1)
-        x = self.near(act(self.gather(inputs)))
-        far = self.up(self.far(act(self.down(x))))
-        return self.merge(x + F.interpolate(far, scale_factor=2.0))
+        x = self.near(self.act(self.gather(inputs)))
+        far = self.up(self.far(self.act(self.down(x))))
+        return self.merge(x + resized(far, 2))
 
     def _finish(self, x: Tensor, cells: Tensor, change: Tensor) -> dict[str, Tensor]:
-        # Learned transform-domain shrinkage takes the grain and scratches that no neighbour can,
-        # and gives back detail that the blend dropped.
-        blend = cells + change
-        detail = self.detail(blend)
-        x = act(x + self.review(torch.cat([detail, 2 * detail.abs()], 1)))
-        regained = self.dropped(evidence(-change)) * self.regain(x)
-        filtered = self.synthesis(detail * self.shrink(x).sigmoid() + regained + self.paint(x))
+        blend, filtered = cells + change, x
+        if self.config.second_look:
+            # Learned transform-domain shrinkage takes the grain and scratches that no neighbour
+            # can, and gives back detail that the blend dropped.
+            detail = self.detail(blend)
+            x = self.act(x + self.review(torch.cat([detail, 2 * detail.abs()], 1)))
+            regained = self.dropped(evidence(-change)) * self.regain(x)
+            filtered = detail * self.shrink(x).sigmoid() + regained + self.paint(x)
         logits = self.masks(x) - 3
         # Exactly 0 away from damage, and never more than 1 together.
         dirt, scratch = (0.5 * logits + 0.75).clamp(0, 1).chunk(2, 1)
         return {
-            "picture": to_pixels(blend + 0.1 * filtered.to(blend.dtype)),
+            "picture": to_pixels(blend + 0.1 * self.synthesis(filtered).to(blend.dtype)),
             "masks": to_pixels(torch.cat([dirt, torch.minimum(scratch, 1 - dirt)], 1)),
             "mask_logits": to_pixels(logits),
         }
 
 
 class RecurrentHead(Head):
-    extra_inputs = 2 * MEMORY + 4 * PIXELS
-    blends = 3
+    def __init__(self, config: CompactConfig) -> None:
+        super().__init__(config, extra_inputs=2 * MEMORY + 4 * PIXELS, blends=3)
 
     def forward(
         self,
@@ -84,7 +88,8 @@ class RecurrentHead(Head):
     ) -> dict[str, Tensor]:
         past, future = to_cells(forward_estimate) - cells, to_cells(backward_estimate) - cells
         a, b = evidence(past), evidence(future)
-        x = self._survey(features, forward_memory, backward_memory, a, b, a.abs(), b.abs())
+        memory = resized(torch.cat([forward_memory, backward_memory], 1), self.config.memory_scale)
+        x = self._survey(features, memory, a, b, a.abs(), b.abs())
         between, side, raw = (layer(x) for layer in self.weights)
         estimate = past + between.sigmoid() * (future - past)
         neighbour = before + side.sigmoid() * (after - before)
@@ -92,8 +97,8 @@ class RecurrentHead(Head):
 
 
 class ThreeFrameHead(Head):
-    extra_inputs = 2 * PIXELS
-    blends = 2
+    def __init__(self, config: CompactConfig) -> None:
+        super().__init__(config, extra_inputs=2 * PIXELS, blends=2)
 
     def forward(
         self, features: Tensor, cells: Tensor, before: Tensor, after: Tensor

@@ -9,10 +9,11 @@ from torch import Tensor, nn
 from ofr_sdk.flow import CELL
 from ofr_sdk.training.networks.cells import (
     PIXELS,
+    Layers,
     Residual,
-    act,
     conv,
     evidence,
+    resized,
     to_cells,
     to_pixels,
 )
@@ -27,10 +28,14 @@ MEMORY = 16
 
 
 class ConditionedBlock(nn.Module):
-    """DART's condition encoder and AdaLN-Zero (its equations 4 to 6), around a convolution."""
+    """DART's condition encoder and AdaLN-Zero (its equations 4 to 6), around a convolution.
 
-    def __init__(self, width: int) -> None:
+    Like `ScanBlock`, it gathers its context in squares of `pool` places a side.
+    """
+
+    def __init__(self, width: int, layers: Layers, pool: int) -> None:
         super().__init__()
+        self.act, self.pool = layers.act, pool
         self.severity = conv(PIXELS, 16, 1)
         self.severity_of_gate = nn.Parameter(torch.randn(16, 1, 1))
         self.condition = nn.Sequential(conv(16, 32, 1), nn.SiLU())
@@ -44,22 +49,23 @@ class ConditionedBlock(nn.Module):
         severity = self.severity(residual) + gate * self.severity_of_gate.to(gate.dtype)
         # The mean is over about a training crop. Over a whole frame, sparse dirt would vanish in
         # it, and the network would leave the film alone as clean.
-        nearby = F.avg_pool2d(act(severity), 2)
+        nearby = resized(self.act(severity), 1 / self.pool)
         nearby = F.avg_pool2d(nearby, (11, 1), 1, (5, 0), count_include_pad=False)
         nearby = F.avg_pool2d(nearby, (1, 9), 1, (0, 4), count_include_pad=False)
-        modulation = F.interpolate(self.modulation(self.condition(nearby)), scale_factor=2.0)
+        modulation = resized(self.modulation(self.condition(nearby)), self.pool)
         shift, scale, amount = modulation.chunk(3, 1)
-        normed = to_map(F.layer_norm(to_tokens(x), (self.mix.in_channels,)))
-        return x + amount * self.mix(act(self.spatial(normed * (1 + scale) + shift))), {}
+        normed = to_map(F.layer_norm(to_tokens(x), (self.mix.in_channels,))).to(scale.dtype)
+        return x + amount * self.mix(self.act(self.spatial(normed * (1 + scale) + shift))), {}
 
 
 class ScanBlock(nn.Module):
-    """MgfrOFR's backbone: the four-way scan and prompt block, at half size, and then MGFE."""
+    """MgfrOFR's backbone: the four-way scan and prompt block, and then MGFE."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, layers: Layers, pool: int) -> None:
         super().__init__()
-        self.local = Residual(width)
-        self.down = nn.Conv2d(width, 16, 2, 2)
+        self.pool = pool
+        self.local = Residual(width, layers)
+        self.down = nn.Conv2d(width, 16, pool, pool)
         self.mamba = MambaBlock(16, inner=16, states=4, hidden=16, prompts=4)
         self.mgfe = MGFE(16, depth=1)
         self.up = conv(16, width, 1, zero=True)
@@ -68,14 +74,21 @@ class ScanBlock(nn.Module):
         self, x: Tensor, gate: Tensor, residual: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         scanned, descriptors = self.mgfe(to_map(self.mamba(to_tokens(self.down(x)))))
-        x = self.local(x + F.interpolate(self.up(scanned), scale_factor=2.0))
+        x = self.local(x + resized(self.up(scanned), self.pool))
         return x, {"descriptors": descriptors}
 
 
 class Step(nn.Module):
-    def __init__(self, width: int, backbone: nn.Module) -> None:
+    """The memory, the gate and the backbone work on squares of `scale` cells a side."""
+
+    def __init__(self, width: int, layers: Layers, backbone: nn.Module, scale: int) -> None:
         super().__init__()
-        self.observe = conv(width + MEMORY + 2 * PIXELS, width, 1)
+        self.act, self.scale = layers.act, scale
+        self.observe = conv(width + MEMORY * (scale == 1) + 2 * PIXELS, width, 1)
+        if scale > 1:
+            self.down = nn.Conv2d(width, width, scale, scale)
+            self.prompt = conv(MEMORY, width, 1)
+            self.merge = Residual(width, layers)
         self.pyramid = DilationPyramid(width, 16, stem=1, head=1)
         self.recall = conv(MEMORY, width, 1)
         self.context = conv(16, width, 1)
@@ -93,20 +106,29 @@ class Step(nn.Module):
         aligned_estimate: Tensor,
         last_memory: Tensor,
     ) -> dict[str, Tensor]:
-        memory = flow_warp(last_memory, flow / CELL).to(features.dtype)
+        flow = resized(flow, 1 / self.scale) / (CELL * self.scale)
+        memory = flow_warp(last_memory, flow).to(features.dtype)
         change = (to_cells(aligned_estimate) - cells) * keep
         residual = evidence(change).to(features.dtype)
         size = residual.abs()
-        seen = act(self.observe(torch.cat([features, memory, residual, size], 1)))
+        if self.scale == 1:
+            seen = self.act(self.observe(torch.cat([features, memory, residual, size], 1)))
+            x, state = self._update(seen, memory, size)
+        else:
+            x = self.act(self.observe(torch.cat([features, residual, size], 1)))
+            seen = self.act(self.down(x) + self.prompt(memory))
+            coarse, state = self._update(seen, memory, resized(size, 1 / self.scale))
+            x = self.merge(x + resized(coarse, self.scale))
+        trust = self.trust(torch.cat([x, size], 1)).sigmoid()
+        return state | {"estimate": to_pixels(cells + trust * change + 0.1 * self.paint(x))}
+
+    def _update(
+        self, seen: Tensor, memory: Tensor, size: Tensor
+    ) -> tuple[Tensor, dict[str, Tensor]]:
         context = self.pyramid.features(seen)
         logits = self.pyramid.head(context) - 2
         gate = logits.sigmoid()
         fused = seen + gate * (self.recall(memory) - seen)  # DART's equation 2
         x, extras = self.backbone(fused + self.context(context), gate, size)
-        trust = self.trust(torch.cat([x, size], 1)).sigmoid()
-        estimate = cells + trust * change + 0.1 * self.paint(x)
-        return extras | {
-            "estimate": to_pixels(estimate),
-            "memory": torch.cat([self.remember(x).tanh(), gate], 1),
-            "gate_logits": logits,
-        }
+        memory = torch.cat([self.remember(x).tanh(), gate], 1)
+        return x, extras | {"memory": memory, "gate_logits": logits}
