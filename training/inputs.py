@@ -5,16 +5,20 @@ from __future__ import annotations
 import hashlib
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from ofr_sdk.errors import SettingError
 from ofr_sdk.training.damage.dirt import load_shapes
+from ofr_sdk.training.damage.fields import Rng
+from ofr_sdk.training.damage.film import Damaged
 from ofr_sdk.training.damage.textures import Textures
 from ofr_sdk.training.data.clips import Clip, find_clips, match
 from ofr_sdk.training.data.footage import Footage, training_clips
 from ofr_sdk.training.data.sources import Pairs, Simulated, steadied
 from ofr_sdk.training.pool import Source
 from ofr_sdk.training.recipe import Recipe
+from ofr_sdk.training.scenes import Shape
 
 log = logging.getLogger(__name__)
 
@@ -73,5 +77,9 @@ class Sources:
             source = Simulated(Footage(clips, recipe.data), recipe.damage, self._textures)
         # Our own simulator has a setting for the size of its flicker.
         if recipe.size == "compact" and (damaged or recipe.damage.preset != "film"):
-            return lambda rng, shape: steadied(source(rng, shape))
+            return partial(_steadied, source)
         return source
+
+
+def _steadied(source: Source, rng: Rng, shape: Shape) -> Damaged:
+    return steadied(source(rng, shape))

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 class Muon(torch.optim.Optimizer):
     """For convolution kernels, which torch's own Muon does not take."""
 
-    def __init__(self, kernels: Iterable[nn.Parameter], lr: float, weight_decay: float) -> None:
+    def __init__(self, kernels: Iterable[nn.Parameter], lr: Tensor, weight_decay: float) -> None:
         super().__init__(kernels, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.95})
 
     @torch.no_grad()
@@ -28,9 +28,9 @@ class Muon(torch.optim.Optimizer):
                 average = state.setdefault("average", torch.zeros_like(gradients))
                 average.lerp_(gradients, 1 - group["momentum"])
                 updates = _orthogonal(gradients.lerp(average, group["momentum"]))
-                for kernel, update in zip(kernels, updates, strict=True):
-                    kernel.mul_(1 - group["lr"] * group["weight_decay"])
-                    kernel.sub_(update.view(kernel.shape), alpha=group["lr"])
+                updates = group["lr"] * updates.unflatten(2, kernels[0].shape[1:])
+                torch._foreach_mul_(kernels, 1 - group["lr"] * group["weight_decay"])
+                torch._foreach_sub_(kernels, updates.unbind())
 
 
 def _orthogonal(x: Tensor) -> Tensor:

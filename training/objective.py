@@ -63,7 +63,7 @@ class Objective(nn.Module):
         if loss.masks:
             logits = out.result["mask_logits"].float()
             terms["masks"] = loss.masks * F.binary_cross_entropy_with_logits(
-                logits, masks, pos_weight=logits.new_tensor(loss.masks_positive)
+                logits, masks, pos_weight=logits.new_full((), loss.masks_positive)
             )
         if loss.gate:
             terms["gate"] = loss.gate * self._gate(out, damage)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ofr_sdk.errors import SettingError
 from ofr_sdk.training.muon import Muon
@@ -24,17 +24,23 @@ class Optimisers:
             return bool(settings.muon_rate) and p.ndim == 4 and len(p) > 1
 
         self.rates: dict[torch.optim.Optimizer, float] = {}
+        unset, cuda = parameters[0].new_zeros(()), parameters[0].is_cuda
         if kernels := [p for p in parameters if is_kernel(p)]:
-            self.rates[Muon(kernels, settings.muon_rate, settings.muon_decay)] = settings.muon_rate
+            self.rates[Muon(kernels, unset.clone(), settings.muon_decay)] = settings.muon_rate
         if others := [p for p in parameters if not is_kernel(p)]:
             adam = torch.optim.AdamW(
-                others, settings.rate, settings.betas, weight_decay=settings.decay, fused=True
+                others,
+                unset,
+                settings.betas,
+                weight_decay=settings.decay,
+                fused=not cuda,
+                capturable=cuda,
             )
             self.rates[adam] = settings.rate
 
-    def set_pace(self, pace: float) -> None:
+    def set_pace(self, pace: Tensor) -> None:
         for optimiser, rate in self.rates.items():
-            optimiser.param_groups[0]["lr"] = rate * pace
+            optimiser.param_groups[0]["lr"].copy_(rate * pace)
 
     def state_dict(self) -> list[dict]:
         return [optimiser.state_dict()["state"] for optimiser in self.rates]
@@ -71,8 +77,8 @@ def plan(recipe: Recipe, network: Network) -> list[Phase]:
 
     def add(name: str, aim: Aim, count: int, trained: list[str], settings: Optimiser) -> None:
         first = phases[-1].steps.stop if phases else 0
-        optimisers = Optimisers([named[key] for key in trained], settings)
         if count:
+            optimisers = Optimisers([named[key] for key in trained], settings)
             phases.append(Phase(name, aim, range(first, first + count), trained, optimisers))
 
     anchor, usual = recipe.anchor, recipe.optimiser

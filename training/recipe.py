@@ -116,7 +116,7 @@ class Run:
     threads: int = 0
     """For torch and OpenCV. 0 leaves it to them."""
     workers: int = 0
-    """Threads that prepare batches ahead."""
+    """Processes that prepare data ahead."""
     log_every: Count = 50
     save_every: Count = 500
     validate_every: Count = 1000

@@ -14,12 +14,13 @@ from pathlib import Path
 
 import torch
 
-from ofr_sdk.training.data.feeds import ahead, check_shapes, feed_for
+from ofr_sdk.recurrence import Tensors
+from ofr_sdk.training.data import feeds
+from ofr_sdk.training.data.loader import Loader
 from ofr_sdk.training.inputs import Inputs, Sources
 from ofr_sdk.training.objective import Objective
-from ofr_sdk.training.pool import Region
 from ofr_sdk.training.processes import joined
-from ofr_sdk.training.recipe import Recipe
+from ofr_sdk.training.recipe import Batch, Finish, Recipe
 from ofr_sdk.training.records import MODEL, Records, read_state, resume
 from ofr_sdk.training.settings import Table
 from ofr_sdk.training.start import start_file, starting_network
@@ -36,7 +37,7 @@ def train(recipe: Recipe, inputs: Inputs, folder: Path, accept_changes: bool = F
     with joined(recipe.run) as process, ExitStack() as stack:
         torch.manual_seed(recipe.seed)  # every process builds the same weights
         network = starting_network(recipe, inputs)
-        check_shapes(recipe, network.traits)
+        feeds.check_shapes(recipe, network.traits)
         objective = Objective(recipe.loss, network.traits, inputs.vgg_weights)
         trainer = Trainer(recipe, network, objective, process)
         sources = Sources(recipe, inputs)
@@ -44,14 +45,10 @@ def train(recipe: Recipe, inputs: Inputs, folder: Path, accept_changes: bool = F
         if state := process.from_first(None if process.rank else read_state(folder)):
             resume(trainer, state, identity, folder, accept_changes)
         seed = recipe.seed * _RANKS + process.rank
-        feed = feed_for(network.traits, sources.training, recipe.pool, seed)
-
-        def make(step: int) -> Region:
-            batch = recipe.batch_at(step)
-            return feed.batch(step, batch.clips, batch.shape)
-
         steps = range(trainer.step, min(trainer.steps, recipe.run.stop_at or trainer.steps))
-        batches = stack.enter_context(closing(ahead(make, steps, recipe.run.workers)))
+        loader = Loader(process.device, recipe.run.workers)
+        batches = feeds.batches(recipe, network.traits, sources.training, seed, steps, loader)
+        stack.enter_context(closing(batches))
         if process.rank:
             for batch in batches:
                 trainer.take_step(batch)
@@ -64,8 +61,8 @@ def train(recipe: Recipe, inputs: Inputs, folder: Path, accept_changes: bool = F
 def _lead(
     trainer: Trainer,
     steps: range,
-    batches: Iterator[Region],
-    held_out: list[Region],
+    batches: Iterator[Tensors],
+    held_out: list[Tensors],
     records: Records,
 ) -> None:
     """The first process's loop, which also logs, validates and saves."""
@@ -85,7 +82,7 @@ def _lead(
                 terms = {k: torch.stack([t[k] for t in recent]).mean().item() for k in recent[0]}
                 pace = (time.monotonic() - since) / len(recent)
                 records.numbers(step, "loss", terms)
-                log.info("step %d/%d  %s  %.2f s a step", step, trainer.steps, _line(terms), pace)
+                log.info("step %d/%d  %s  %.3f s a step", step, trainer.steps, _line(terms), pace)
                 recent, since = [], time.monotonic()
             if step in ends or step % run.save_every == 0 or interrupted.is_set():
                 records.save(trainer)
@@ -93,9 +90,7 @@ def _lead(
                 log.info("Stopped after step %d; the same command resumes", step)
                 raise KeyboardInterrupt
             if step in ends or step % run.validate_every == 0:
-                scores, sheet = validate(
-                    trainer.average, map(trainer.on_device, held_out or [batch])
-                )
+                scores, sheet = validate(trainer.average, held_out or [batch])
                 records.picture(step, "validation" if held_out else "training", sheet)
                 if held_out:
                     records.numbers(step, "validation", scores)
@@ -103,15 +98,16 @@ def _lead(
     log.info("The model is %s", records.folder / MODEL)
 
 
-def _held_out(trainer: Trainer, sources: Sources) -> list[Region]:
+def _held_out(trainer: Trainer, sources: Sources) -> list[Tensors]:
     """The same clips at every validation, whatever the seed."""
     if not sources.validation:
         return []
     recipe, traits = trainer.recipe, trainer.network.traits
     shape = recipe.batch.shape if traits.motion == "graphs" else recipe.pool.region
     one_each = replace(recipe.pool, regions=1, steps_per_region=1.0)
-    feed = feed_for(traits, sources.validation, one_each, _RANKS - 1)
-    return [feed.batch(index, 1, shape) for index in range(recipe.run.validation_clips)]
+    recipe = replace(recipe, batch=Batch(1, *shape), finish=Finish(), pool=one_each)
+    steps, loader = range(recipe.run.validation_clips), Loader(trainer.process.device)
+    return list(feeds.batches(recipe, traits, sources.validation, _RANKS - 1, steps, loader))
 
 
 def _identity(recipe: Recipe, inputs: Inputs) -> Table:

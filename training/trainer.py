@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,9 @@ from ofr_sdk.recurrence import Tensors
 from ofr_sdk.training.networks.base import Network
 from ofr_sdk.training.objective import Objective
 from ofr_sdk.training.phases import Optimisers, Phase, plan
-from ofr_sdk.training.pool import Region
 from ofr_sdk.training.processes import Process
 from ofr_sdk.training.recipe import Recipe
+from ofr_sdk.training.replay import Replayed
 from ofr_sdk.training.unroll import unroll
 
 _PATIENCE = 25
@@ -46,44 +47,33 @@ class Trainer:
         self.scaler = torch.GradScaler(process.device.type, enabled=process.dtype == torch.float16)
         self._phase: Phase | None = None
         self._averaged: list[Tensor] = []
-        self._failures = 0
+        self._replayed: dict[tuple[str, torch.Size], Replayed] = {}
+        # Numbers that change from step to step are tensors, which a replayed step reads afresh.
+        self._pace, self._newest_share, self._failures = torch.zeros(3, device=process.device)
 
     @property
     def steps(self) -> int:
         return self.phases[-1].steps.stop
 
-    def on_device(self, batch: Region) -> Tensors:
-        return {name: torch.from_numpy(a).to(self.process.device) for name, a in batch.items()}
-
-    def take_step(self, arrays: Region) -> dict[str, Tensor]:
+    def take_step(self, batch: Tensors) -> Tensors:
         """Learn from this step's batch, and return the terms of the loss."""
-        phase, batch = self._enter(), self.on_device(arrays)
+        phase = self._enter()
         seeds = np.random.SeedSequence([self.recipe.seed, self.process.rank, self.step])
         generators = torch.cuda.default_generators or ()
         for generator in (torch.default_generator, *generators):
             generator.manual_seed(int(seeds.generate_state(1)[0]))
-        with self.process.autocast():
-            out = unroll(self.network, batch)
-            terms = self.objective(out, batch, phase.aim)
-        finite = self._descend(phase.optimisers, terms.values(), phase.pace(self.step))
-        if self.critic:
-            with self.process.autocast():
-                terms["discriminator"] = self.objective.of_discriminator(out, batch, phase.aim)
-            self._descend(self.critic, [terms["discriminator"]], phase.pace(self.step))
-        self.scaler.update()
-        self._failures = 0 if finite else self._failures + 1
-        if self._failures == _PATIENCE:
+        done = self.step - phase.steps.start
+        self._pace.fill_(phase.pace(self.step))
+        # Early on the average looks back less far, or it would remember the start.
+        self._newest_share.fill_(1 - min(phase.optimisers.settings.average, done / (done + 9)))
+        terms = self._learner(phase, batch["frame"].shape)(batch)
+        self.step += 1
+        if self.step % _PATIENCE == 0 and self._failures >= _PATIENCE:
             raise OfrError(
-                f"no finite gradient for {_PATIENCE} steps, up to step {self.step + 1}; "
+                f"no finite gradient for {_PATIENCE} steps, up to step {self.step}; "
                 "lower the rates, or set run.precision=float32"
             )
-        done = self.step - phase.steps.start
-        # Early on the average looks back less far, or it would remember the start.
-        decay = min(phase.optimisers.settings.average, done / (done + 9))
-        with torch.no_grad():
-            torch._foreach_lerp_(self._averaged, list(phase.optimisers.parameters), 1 - decay)
-        self.step += 1
-        return {name: term.detach() for name, term in terms.items()}
+        return terms
 
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._parts().items()}
@@ -111,19 +101,46 @@ class Trainer:
             self._averaged = [self.average.get_parameter(name) for name in phase.trained]
         return phase
 
-    def _descend(self, optimisers: Optimisers, terms: Iterable[Tensor], pace: float) -> bool:
-        """Take a step, unless the gradient is not finite."""
+    def _learner(self, phase: Phase, shape: torch.Size) -> Callable[[Tensors], Tensors]:
+        process, learn = self.process, partial(self._learn, phase)
+        plain = process.count == 1 and not (self.scaler.is_enabled() or self.objective.perceptual)
+        if not (plain and process.device.type == "cuda" and self.network.size == "compact"):
+            return learn
+        if (phase.name, shape) not in self._replayed:
+            self._replayed = {(phase.name, shape): Replayed(learn)}
+        return self._replayed[phase.name, shape]
+
+    def _learn(self, phase: Phase, batch: Tensors) -> Tensors:
+        """All that a step does on the device, which it never waits for."""
+        with self.process.autocast():
+            out = unroll(self.network, batch)
+            terms = self.objective(out, batch, phase.aim)
+        finite = self._descend(phase.optimisers, terms.values())
+        if self.critic:
+            with self.process.autocast():
+                terms["discriminator"] = self.objective.of_discriminator(out, batch, phase.aim)
+            self._descend(self.critic, [terms["discriminator"]])
+        self.scaler.update()
+        self._failures.add_(1).mul_(~finite)
+        with torch.no_grad():
+            for average, parameter in zip(self._averaged, phase.optimisers.parameters, strict=True):
+                average.lerp_(parameter, self._newest_share)
+        return {name: term.detach() for name, term in terms.items()}
+
+    def _descend(self, optimisers: Optimisers, terms: Iterable[Tensor]) -> Tensor:
+        """Take a step, and say whether the gradient was finite. If not, the step has no length."""
         self.scaler.scale(torch.stack(list(terms)).sum()).backward()
-        self.process.average([p.grad for p in optimisers.parameters if p.grad is not None])
+        gradients = [p.grad for p in optimisers.parameters if p.grad is not None]
+        self.process.average(gradients)
         for optimiser in optimisers.rates:
             self.scaler.unscale_(optimiser)
-        norm = torch.nn.utils.clip_grad_norm_(
+        finite = torch.nn.utils.clip_grad_norm_(
             optimisers.parameters, optimisers.settings.clip or math.inf, foreach=True
-        )
-        finite = bool(norm.isfinite())
-        optimisers.set_pace(pace)
+        ).isfinite()
+        for gradient in gradients:
+            gradient.nan_to_num_(0, 0, 0)
+        optimisers.set_pace(self._pace * finite)
         for optimiser in optimisers.rates:
-            if finite:
-                self.scaler.step(optimiser)
+            optimiser.step()
             optimiser.zero_grad()
         return finite

@@ -23,7 +23,7 @@ class Unrolled:
 
 
 def unroll(network: Network, batch: Tensors) -> Unrolled:
-    """`batch` is a feed's: see `data.feeds.Feed`."""
+    """`batch` is one of `data.feeds.batches`."""
     count = len(batch["frame"])
     if isinstance(network, Paper):
         stacked = _join(network.neighbourhoods(batch["frame"].transpose(0, 1)))

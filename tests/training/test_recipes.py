@@ -109,7 +109,9 @@ def test_the_papers_schedules(name, paces):
     assert {step: phase.pace(step) for step in paces} == pytest.approx(paces)
     (adam,) = phase.optimisers.rates
     assert isinstance(adam, torch.optim.Adam)
-    assert (adam.defaults["lr"], adam.defaults["betas"]) == (2e-4, (0.9, 0.99))
+    phase.optimisers.set_pace(torch.tensor(1.0))
+    assert float(adam.param_groups[0]["lr"]) == pytest.approx(2e-4)
+    assert adam.defaults["betas"] == (0.9, 0.99)
 
 
 @pytest.mark.parametrize(

@@ -1,19 +1,22 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from support.training import logged, panning, train_arguments, write_frames, write_video
 
 from ofr_sdk.cli import main
 from ofr_sdk.errors import MediaError
 from ofr_sdk.manifest import Traits
 from ofr_sdk.training.data.clips import find_clips
-from ofr_sdk.training.data.feeds import Fresh
+from ofr_sdk.training.data.feeds import batches
+from ofr_sdk.training.data.loader import Loader
 from ofr_sdk.training.data.footage import Footage, training_clips
 from ofr_sdk.training.data.sources import Pairs
 from ofr_sdk.training.inputs import Inputs, Sources
-from ofr_sdk.training.recipe import Data, load_recipe
+from ofr_sdk.training.recipe import Batch, Data, load_recipe
 
 
 def flat(levels, side=24):
@@ -33,10 +36,11 @@ def test_reds_trains_on_its_sharp_training_frames_from_any_start(tmp_path):
 @pytest.mark.parametrize("scenes", ["plain", "varied"])
 def test_short_small_footage_fills_a_batch_under_every_preset(preset, scenes, footage):
     recipe = load_recipe("dart", [f"damage.preset={preset}", f"data.scenes={scenes}"])
-    feed = Fresh(Sources(recipe, Inputs(footage)).training, Traits(3, (-1, 1)), seed=0)
-    batch = feed.batch(0, 4, (9, 80, 48))
+    recipe, traits = replace(recipe, batch=Batch(4, 9, 80, 48)), Traits(3, (-1, 1), motion="graphs")
+    source = Sources(recipe, Inputs(footage)).training
+    (batch,) = batches(recipe, traits, source, 0, range(1), Loader(torch.device("cpu")))
     assert batch["frame"].shape == batch["target"].shape == (9, 4, 3, 80, 48)
-    assert batch["frame"].dtype == batch["target"].dtype == np.float32
+    assert batch["frame"].dtype == batch["target"].dtype == torch.float32
     assert -1 <= batch["frame"].min() < 0 < batch["frame"].max() <= 1
 
 

@@ -23,7 +23,8 @@ from ofr_sdk import recurrence
 from ofr_sdk.cli import main
 from ofr_sdk.errors import OfrError
 from ofr_sdk.training import checkpoint
-from ofr_sdk.training.data.feeds import feed_for
+from ofr_sdk.training.data.feeds import batches
+from ofr_sdk.training.data.loader import Loader
 from ofr_sdk.training.inputs import Inputs, Sources
 from ofr_sdk.training.losses import pixel
 from ofr_sdk.training.losses.mask import mask_loss
@@ -45,10 +46,10 @@ def trainer(restorer):
     return Trainer(recipe, network, Objective(recipe.loss, network.traits), process)
 
 
-def first_batch(trainer, footage, rank=0):
-    recipe = trainer.recipe
+def feed(trainer, footage, rank=0):
+    recipe, loader = trainer.recipe, Loader(trainer.process.device)
     source = Sources(recipe, Inputs(footage)).training
-    return feed_for(trainer.network.traits, source, recipe.pool, rank).batch(0, 2, (3, 32, 32))
+    return batches(recipe, trainer.network.traits, source, rank, range(2), loader)
 
 
 @pytest.mark.parametrize(
@@ -173,7 +174,7 @@ def test_a_tiny_model_overfits_one_clip_and_tensorboard_shows_it(tmp_path):
 
 
 def test_stacked_frames_give_what_the_recurrence_gives(trainer, footage):
-    batch = trainer.on_device(first_batch(trainer, footage))
+    batch = next(feed(trainer, footage))
     frames = [{name: tensor[t] for name, tensor in batch.items()} for t in range(3)]
     expected = [result["picture"] for result in recurrence.unroll(trainer.network, frames)[0]]
     torch.testing.assert_close(
@@ -182,7 +183,7 @@ def test_stacked_frames_give_what_the_recurrence_gives(trainer, footage):
 
 
 def test_each_aim_judges_its_own_picture(trainer, footage):
-    batch, network = trainer.on_device(first_batch(trainer, footage)), trainer.network
+    batch, network = next(feed(trainer, footage)), trainer.network
     network.corrector = Anchor(AnchorConfig("guide"))
     torch.nn.init.normal_(network.corrector.decoder.out.bias, std=3)
     out = unroll(network.requires_grad_(False), batch)
@@ -199,7 +200,7 @@ def test_each_aim_judges_its_own_picture(trainer, footage):
     torch.testing.assert_close(guided["pixel"], pixel.l1(error, trust=trust))
     # DART's mask loss leaves out the step that starts each pass.
     truth = (
-        batch["true_masks"].any(2).float().unflatten(-1, (8, 4)).unflatten(2, (8, 4)).mean((3, 5))
+        batch["true_masks"].any(2).float().unflatten(-1, (4, 8)).unflatten(2, (4, 8)).mean((3, 5))
     )
     forward, backward = out.forward["gate_logits"][:, :, 0], out.backward["gate_logits"][:, :, 0]
     both = mask_loss(forward[1:], truth[1:]) + mask_loss(backward[:2], truth[:2])
@@ -207,7 +208,7 @@ def test_each_aim_judges_its_own_picture(trainer, footage):
 
 
 def test_a_bad_step_changes_nothing_and_many_stop_the_run(trainer, footage):
-    batch = first_batch(trainer, footage)
+    batch = next(feed(trainer, footage))
     batch["target"][0] = np.nan
     before = {key: value.clone() for key, value in trainer.network.state_dict().items()}
     with pytest.raises(OfrError, match="no finite gradient"):
@@ -252,10 +253,7 @@ def test_two_processes_average_their_gradients(trainer, footage, restorer, tmp_p
 
     torchrun("run.stop_at=1")
     found = torchrun("run.stop_at=2")
-    source = Sources(trainer.recipe, Inputs(footage)).training
-    feeds = [feed_for(trainer.network.traits, source, trainer.recipe.pool, rank) for rank in (0, 1)]
-    for step in range(2):
-        first, second = (feed.batch(step, 2, (3, 32, 32)) for feed in feeds)
+    for first, second in zip(*(feed(trainer, footage, rank) for rank in (0, 1)), strict=True):
         assert not np.array_equal(first["frame"], second["frame"])
-        trainer.take_step({name: np.concatenate([first[name], second[name]], 1) for name in first})
+        trainer.take_step({name: torch.cat([first[name], second[name]], 1) for name in first})
     torch.testing.assert_close(found, dict(trainer.average.state_dict()), atol=2e-5, rtol=0)

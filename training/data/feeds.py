@@ -2,51 +2,55 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Protocol
+from contextlib import closing
+from functools import partial
 
 import numpy as np
 
 from ofr_sdk.errors import SettingError
 from ofr_sdk.manifest import Traits
-from ofr_sdk.training.pool import Pool, PoolSettings, Region, Source
-from ofr_sdk.training.recipe import Recipe
-from ofr_sdk.training.scenes import Shape
+from ofr_sdk.recurrence import Tensors
+from ofr_sdk.training.data.loader import Arrays, Loader
+from ofr_sdk.training.pool import Pool, Source
+from ofr_sdk.training.recipe import Batch, Recipe
 
 
-class Feed(Protocol):
-    def batch(self, step: int, clips: int, shape: Shape) -> Region:
-        """Arrays of (T, clips, C, H, W): `frame`, `target`, `true_masks`, and any host flow."""
+def batches(
+    recipe: Recipe, traits: Traits, source: Source, seed: int, steps: range, loader: Loader
+) -> Generator[Tensors, None, None]:
+    """For each step, `frame`, `target`, `true_masks` and any host flow: (T, clips, C, H, W).
 
-
-class Fresh:
-    """New damage for every clip, for networks that find their own flow."""
-
-    def __init__(self, source: Source, traits: Traits, seed: int) -> None:
-        self._source, self._traits, self._seed = source, traits, seed
-
-    def batch(self, step: int, clips: int, shape: Shape) -> Region:
-        rng = np.random.default_rng([self._seed, step])
-        drawn = [self._source(rng, shape) for _ in range(clips)]
-        black, white = self._traits.value_range
-
-        def shown(planes: list[np.ndarray]) -> np.ndarray:
-            grey = black + (white - black) * np.stack(planes, 1)[:, :, None].clip(0, 1)
-            return grey.repeat(self._traits.channels, 2)
-
-        return {
-            "frame": shown([clip.frames for clip in drawn]),
-            "target": shown([clip.target for clip in drawn]),
-            "true_masks": np.stack([clip.masks for clip in drawn], 1),
-        }
-
-
-def feed_for(traits: Traits, source: Source, pool: PoolSettings, seed: int) -> Feed:
+    Networks that find their own flow get new damage for every clip, and the others crops of a pool.
+    """
     if traits.motion == "graphs":
-        return Fresh(source, traits, seed)
-    return Pool(source, traits.motion, pool, seed)
+        make = partial(_fresh, source, traits, seed, recipe.batch_at)
+        with closing(loader.items(make, steps.start)) as items:
+            for _, item in zip(steps, items, strict=False):
+                yield {name: tensor.to(loader.device) for name, tensor in item.items()}
+        return
+    with closing(Pool(source, traits.motion, recipe.pool, seed, loader, steps.start)) as pool:
+        for step in steps:
+            batch = recipe.batch_at(step)
+            yield pool.batch(step, batch.clips, batch.shape)
+
+
+def _fresh(
+    source: Source, traits: Traits, seed: int, batch_at: Callable[[int], Batch], step: int
+) -> Arrays:
+    rng, batch = np.random.default_rng([seed, step]), batch_at(step)
+    drawn = [source(rng, batch.shape) for _ in range(batch.clips)]
+    black, white = traits.value_range
+
+    def shown(planes: list[np.ndarray]) -> np.ndarray:
+        grey = black + (white - black) * np.stack(planes, 1)[:, :, None].clip(0, 1)
+        return grey.repeat(traits.channels, 2)
+
+    return {
+        "frame": shown([clip.frames for clip in drawn]),
+        "target": shown([clip.target for clip in drawn]),
+        "true_masks": np.stack([clip.masks for clip in drawn], 1),
+    }
 
 
 def check_shapes(recipe: Recipe, traits: Traits) -> None:
@@ -66,23 +70,3 @@ def check_shapes(recipe: Recipe, traits: Traits) -> None:
                 f"{name} is {list(shape)} frames by height by width, which does not fit in "
                 f"pool.region, {list(recipe.pool.region)}"
             )
-
-
-def ahead(
-    make: Callable[[int], Region], steps: range, workers: int
-) -> Generator[Region, None, None]:
-    """`make` of each step, prepared in threads. OpenCV and PyAV release the interpreter's lock."""
-    if not workers:
-        yield from map(make, steps)
-        return
-    threads = ThreadPoolExecutor(workers)
-    waiting: deque[Future[Region]] = deque()
-    try:
-        for step in steps:
-            waiting.append(threads.submit(make, step))
-            if len(waiting) > 2 * workers:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    finally:
-        threads.shutdown(cancel_futures=True)
