@@ -44,28 +44,63 @@ __device__ inline Taps taps(float position, int size) {
     return result;
 }
 
+// One pixel's way through the channels.
+struct Sampler {
+    const Stored* sources[TAPS * TAPS];
+    float weights[TAPS * TAPS];
+    Stored* target;
+
+    // The next COUNT channels. All their loads are in flight before the first is used.
+    template <int COUNT>
+    __device__ void advance(Index plane) {
+        Stored values[COUNT][TAPS * TAPS];
+#pragma unroll
+        for (int c = 0; c < COUNT; ++c)
+#pragma unroll
+            for (int t = 0; t < TAPS * TAPS; ++t) {
+                values[c][t] = *sources[t];
+                sources[t] += plane;
+            }
+#pragma unroll
+        for (int c = 0; c < COUNT; ++c) {
+            float sum = 0.0f;
+#pragma unroll
+            for (int t = 0; t < TAPS * TAPS; ++t) sum += weights[t] * widened(values[c][t]);
+            *target = stored(sum);
+            target += plane;
+        }
+    }
+};
+
+__device__ inline void prefetch(const Stored* address) {
+#ifdef __CUDA_ARCH__
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
 // Grid: (W, H, N).
 extern "C" __global__ void flow_warp(const Warp warp) {
-    const Index channels = warp.channels, height = warp.height, width = warp.width;
-    const Index x = (Index)blockIdx.x * blockDim.x + threadIdx.x;
-    const Index y = (Index)blockIdx.y * blockDim.y + threadIdx.y;
+    constexpr int GROUP = TAPS == 4 ? 1 : 8, SECTOR = 32 / sizeof(Stored);
+    const int channels = warp.channels, height = warp.height, width = warp.width;
+    const int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
     if (x >= width || y >= height) return;
-    const Index plane = height * width, pixel = y * width + x;
+    const Index plane = (Index)height * width, pixel = (Index)y * width + x;
     const float* flow = warp.flow + blockIdx.z * 2 * plane + pixel;
-    const Stored* __restrict__ image = warp.image + blockIdx.z * channels * plane;
-    Stored* __restrict__ warped = warp.warped + blockIdx.z * channels * plane + pixel;
-    const Taps across = taps(x + flow[0], (int)width), down = taps(y + flow[plane], (int)height);
-#pragma unroll(TAPS == 4 ? 1 : 4)
-    for (Index channel = 0; channel < channels; ++channel) {
-        float sum = 0.0f;
+    const Stored* image = warp.image + blockIdx.z * (channels * plane);
+    // Some thread nearby will want these pixels, so they can travel while the flow does. The
+    // threads of one sector of memory share out its channels.
+    for (int c = x % SECTOR; c < channels; c += SECTOR) prefetch(image + c * plane + pixel);
+    const Taps across = taps(x + flow[0], width), down = taps(y + flow[plane], height);
+    Sampler sampler;
+    sampler.target = warp.warped + blockIdx.z * (channels * plane) + pixel;
 #pragma unroll
-        for (int i = 0; i < TAPS; ++i) {
-            const Stored* row = image + channel * plane + down.at[i] * width;
-            float along = 0.0f;
-#pragma unroll
-            for (int j = 0; j < TAPS; ++j) along += across.weight[j] * widened(row[across.at[j]]);
-            sum += down.weight[i] * along;
-        }
-        warped[channel * plane] = stored(sum);
+    for (int t = 0; t < TAPS * TAPS; ++t) {
+        sampler.sources[t] = image + (Index)down.at[t / TAPS] * width + across.at[t % TAPS];
+        sampler.weights[t] = down.weight[t / TAPS] * across.weight[t % TAPS];
     }
+    int left = channels;
+#pragma unroll 1
+    for (; left >= GROUP; left -= GROUP) sampler.advance<GROUP>(plane);
+#pragma unroll 1
+    for (; left > 0; --left) sampler.advance<1>(plane);
 }

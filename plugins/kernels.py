@@ -17,7 +17,7 @@ PADDINGS = ("zeros", "border")
 # Short chunks fill the GPU on a small map. The cap bounds the one pass that is serial in chunks.
 MIN_CHUNK_LENGTH = 64
 MAX_CHUNKS = 2048
-SCAN_BLOCK = (128, 1, 1)
+SCAN_BLOCK = (128, 1, 1)  # as in the launch bounds of selective_scan.cu
 WARP_BLOCK = (64, 4, 1)
 NORM_BLOCK = (64, 1, 1)
 

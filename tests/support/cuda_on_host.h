@@ -5,6 +5,7 @@
 
 #define __device__
 #define __global__
+#define __launch_bounds__(...)
 
 struct Triple {
     unsigned x, y, z;

@@ -13,14 +13,14 @@ DTYPES = (torch.float32, torch.float16)
 # Relative to the largest value: float32 arithmetic, and then one rounding to the stored type.
 TOLERANCE = {torch.float32: 2e-5, torch.float16: 6e-4}
 SAMPLINGS = list(itertools.product(("bilinear", "nearest", "bicubic"), ("zeros", "border")))
-WARP_SHAPES = [(1, 1, 2, 2), (2, 3, 5, 7), (1, 16, 9, 65), (1, 5, 131, 63)]
+WARP_SHAPES = [(1, 1, 2, 2), (2, 3, 5, 7), (1, 16, 9, 65), (1, 11, 131, 63)]
 # (N, H, W, D), rank and states.
 SCAN_CASES = [
     ((1, 1, 1, 3), 4, 16),
     ((1, 1, MIN_CHUNK_LENGTH - 1, 5), 4, 16),
     ((1, MIN_CHUNK_LENGTH, 1, 5), 4, 16),
     ((1, 5, 13, 76), 4, 16),  # one position more than a chunk
-    ((2, 37, 29, 7), 4, 16),  # 17 chunks: one more than the carry loads at once
+    ((2, 71, 29, 7), 4, 16),  # 33 chunks: one more than the carry loads at once
     ((2, 11, 23, 16), 1, 4),
     ((1, MAX_CHUNKS // 8 + 1, 8 * MIN_CHUNK_LENGTH + 1, 1), 1, 1),  # chunks grow past this length
 ]
