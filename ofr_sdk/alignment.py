@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import deque
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from ofr_sdk import flicker, flow
+from ofr_sdk import colour, flicker, flow
 from ofr_sdk.repeats import Distinct
 from ofr_sdk.results import Picture
 
@@ -31,9 +31,15 @@ class Link(NamedTuple):
 class Aligned:
     distinct: Distinct
     cells: Future[np.ndarray]
+    chroma: Future[colour.Halved | None]
     to_previous: Future[Link] | None = None
     to_next: Future[Link] | None = None
     correction: Future[flicker.Correction] | None = None
+
+    @property
+    def work(self) -> tuple[Future[Any] | None, ...]:
+        """What a task that reads this frame must wait for."""
+        return self.chroma, self.to_previous, self.to_next, self.correction
 
 
 def pad(plane: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -46,8 +52,6 @@ def pad(plane: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 class Aligner:
-    """Every task waits only for earlier ones, so a first-in, first-out pool cannot deadlock."""
-
     def __init__(self, pool: Executor, preset: flow.Preset, size: tuple[int, int]) -> None:
         self._pool, self._preset, self._size = pool, preset, size
         self._ahead = min(_AHEAD, max(4, _MAX_PIXELS_AHEAD // (size[0] * size[1])))
@@ -62,7 +66,8 @@ class Aligner:
         self._cells.append(self._pool.submit(self._reduced, distinct.frame.picture))
         if self._unlinked:
             self._link(self._unlinked, list(self._cells) if len(self._cells) == 3 else [])
-        self._unlinked = Aligned(distinct, self._cells[-1])
+        chroma = self._pool.submit(colour.of, distinct.frame.picture)
+        self._unlinked = Aligned(distinct, self._cells[-1], chroma)
         done = []
         while len(self._waiting) > 1 and _span(self._waiting) >= self._ahead:
             done.append(self._release())
@@ -79,9 +84,7 @@ class Aligner:
             link = self._pool.submit(self._linked, self._guide, guide)
             self._waiting[-1].to_next = item.to_previous = link
             # Kept apart from the flows, which would otherwise live as long as the history.
-            change: Future[np.ndarray] = Future()
-            link.add_done_callback(lambda done: _pass_on(done, change))
-            self._changes.append(change)
+            self._changes.append(self._pool.submit(lambda done: done.result().brightness, link))
         self._guide = guide
         self._waiting.append(item)
 
@@ -94,7 +97,7 @@ class Aligner:
         return item
 
     def _reduced(self, picture: Picture) -> np.ndarray:
-        return flow.reduce(pad(picture.luma(), self._size), flow.CELL)
+        return flow.reduce(pad(picture.luma(), self._size), self._preset.guide)
 
     def _guided(self, picture: Picture, cells: list[Future[np.ndarray]]) -> np.ndarray:
         plane = pad(picture.luma(), self._size)
@@ -109,13 +112,6 @@ class Aligner:
 
 def _span(items: deque[Aligned]) -> int:
     return items[-1].distinct.frame.index - items[0].distinct.frame.index
-
-
-def _pass_on(link: Future[Link], change: Future[np.ndarray]) -> None:
-    try:
-        change.set_result(link.result().brightness)
-    except BaseException as error:  # whoever waits for `change` raises it
-        change.set_exception(error)
 
 
 def _corrected(

@@ -15,13 +15,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ofr_sdk import recurrence
-from ofr_sdk.alignment import Aligned, pad
+from ofr_sdk.alignment import Aligned, Link, pad
 from ofr_sdk.backends.base import Runner
 from ofr_sdk.errors import EngineError
+from ofr_sdk.flicker import Correction
 from ofr_sdk.flow import CELL
 from ofr_sdk.graph_motion import GraphMotion
 from ofr_sdk.manifest import Traits
 from ofr_sdk.recurrence import Tensor, Tensors
+from ofr_sdk.results import Picture
 
 MAX_SPAN = 22
 """Input frames after which a block closes early, so that repeats cannot lengthen the delay."""
@@ -44,18 +46,22 @@ class Output:
     masks: np.ndarray | None
 
 
+Given = Future[tuple[np.ndarray, Tensor]]
+"""A frame's deflickered luma, and the same on the runner's device."""
+_Beside = tuple[Given, Future[tuple[Tensor, Tensor]]]  # a neighbour, and the flows between
+
+
 @dataclass
 class _Slot:
     aligned: Aligned
-    given: Future[tuple[np.ndarray, Tensor]]
-    encoded: Future[Tensors] | None = None
+    given: Given
     flows: Future[tuple[Tensor, Tensor]] | None = None
     """To the next frame and back."""
     described: Future[Tensors] | None = None
 
 
 class Blocks:
-    """`pool` runs all that touches the runner, in the order submitted."""
+    """`pool` runs all that touches the runner."""
 
     def __init__(self, runner: Runner, pool: Executor, size: tuple[int, int]) -> None:
         self._runner, self._pool, self._size = runner, pool, size
@@ -70,18 +76,22 @@ class Blocks:
             self._kept |= {"previous", "next"}
         self._previous: _Slot | None = None
         self._newest: _Slot | None = None
-        self._window: list[tuple[Aligned, Future[tuple[np.ndarray, Tensor]], Future[Tensors]]] = []
+        self._window: list[tuple[Aligned, Given, Future[Tensors]]] = []
         self._forward: Future[Tensors] | None = None
         self._warm: deque[Future[Tensors]] = deque(maxlen=traits.warm_up)
         self._age = 0
 
     def push(self, aligned: Aligned) -> list[tuple[Aligned, Future[Output]]]:
-        slot = _Slot(aligned, self._pool.submit(self._given, aligned))
+        assert aligned.correction
+        slot = _Slot(
+            aligned,
+            self._pool.submit(self._given, aligned.distinct.frame.picture, aligned.correction),
+        )
         if self._motion:
             slot.described = self._pool.submit(self._describe, slot.given)
         if self._newest:
             self._newest.flows = self._pool.submit(
-                self._flows, self._newest.aligned, self._newest.described, slot.described
+                self._flows, aligned.to_previous, self._newest.described, slot.described
             )
             self._encode(slot)
         self._previous, self._newest = self._newest, slot
@@ -97,9 +107,11 @@ class Blocks:
         return self._run(len(self._window))
 
     def _encode(self, following: _Slot | None) -> None:
-        slot = self._newest
+        previous, slot = self._previous, self._newest
         assert slot
-        encoded = self._pool.submit(self._encoded, self._previous, slot, following)
+        before = (previous.given, previous.flows) if previous and previous.flows else None
+        after = (following.given, slot.flows) if following and slot.flows else None
+        encoded = self._pool.submit(self._encoded, slot.given, before, after)
         self._window.append((slot.aligned, slot.given, encoded))
 
     def _run(self, count: int) -> list[tuple[Aligned, Future[Output]]]:
@@ -118,46 +130,45 @@ class Blocks:
         frames, state = [frame], self._forward
         if self._age == self._traits.max_state_age:  # a network trained on short clips may drift
             frames, state, self._age = [*self._warm, frame], None, 0
-        self._forward = self._pool.submit(lambda: self._sweep("forward", frames, state)[-1])
+        self._forward = self._pool.submit(lambda *a: self._sweep(*a)[-1], "forward", frames, state)
         self._warm.append(frame)
         self._age += 1
         return self._forward
 
-    def _given(self, aligned: Aligned) -> tuple[np.ndarray, Tensor]:
-        assert aligned.correction
-        luma = pad(aligned.distinct.frame.picture.luma(), self._size)
-        luma += aligned.correction.result().change(luma)
+    def _given(self, picture: Picture, correction: Future[Correction]) -> tuple[np.ndarray, Tensor]:
+        luma = correction.result().applied(pad(picture.luma(), self._size))
         frame = luma[None, None]
         low, high = self._traits.value_range
         if (low, high, self._traits.channels) != (0, 1, 1):
             frame = np.repeat(frame * (high - low) + low, self._traits.channels, 1)
         return luma, self._runner.upload(frame)
 
-    def _describe(self, given: Future[tuple[np.ndarray, Tensor]]) -> Tensors:
+    def _describe(self, given: Given) -> Tensors:
         assert self._motion
         return self._motion.describe(given.result()[1])
 
     def _flows(
-        self, aligned: Aligned, first: Future[Tensors] | None, second: Future[Tensors] | None
+        self,
+        joint: Future[Link] | None,
+        first: Future[Tensors] | None,
+        second: Future[Tensors] | None,
     ) -> tuple[Tensor, Tensor]:
         if self._motion and first and second:
             return self._motion.flows(first.result(), second.result())
-        assert aligned.to_next
-        link = aligned.to_next.result()
+        assert joint
+        link = joint.result()
         return self._runner.upload(link.ahead[None]), self._runner.upload(link.back[None])
 
-    def _encoded(self, previous: _Slot | None, slot: _Slot, following: _Slot | None) -> Tensors:
-        frame = slot.given.result()[1]
-        before = after = None
-        if previous and previous.flows:
-            before = previous.given.result()[1], previous.flows.result()[1]
-        if following and slot.flows:
-            after = following.given.result()[1], slot.flows.result()[0]
-        if not (before or after):  # a shot of one frame
+    def _encoded(self, given: Given, before: _Beside | None, after: _Beside | None) -> Tensors:
+        frame = given.result()[1]
+        previous = before and (before[0].result()[1], before[1].result()[1])
+        following = after and (after[0].result()[1], after[1].result()[0])
+        if not (previous or following):  # a shot of one frame
             scale = 1 if self._motion else CELL
             still = np.zeros((1, 2, self._size[0] // scale, self._size[1] // scale), np.float32)
-            after = frame, self._runner.upload(still)
-        tensors = recurrence.encode(self._runner, recurrence.neighbourhood(frame, before, after))
+            following = frame, self._runner.upload(still)
+        near = recurrence.neighbourhood(frame, previous, following)
+        tensors = recurrence.encode(self._runner, near)
         return {name: tensor for name, tensor in tensors.items() if name in self._kept}
 
     def _sweep(
@@ -169,7 +180,7 @@ class Blocks:
 
     def _fused(
         self,
-        given: Future[tuple[np.ndarray, Tensor]],
+        given: Given,
         encoded: Future[Tensors],
         forward: Future[Tensors],
         backward: Future[list[Tensors]],

@@ -3,22 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from ofr_sdk.flow import warp
+from ofr_sdk.results import Picture
 
 _ALLOWANCE = 1.5  # chroma's change, as a multiple of luma's
 _AGREEMENT = 0.008
 
 
-def is_flat(chroma: np.ndarray) -> bool:
+class Halved(NamedTuple):
+    planes: np.ndarray
+    flat: bool
     """Whether it is one value throughout, as for grey or evenly tinted film, and so must stay."""
-    return all(np.ptp(plane[::16]) == 0 and np.ptp(plane) == 0 for plane in chroma)
 
 
-def halved(plane: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def of(picture: Picture) -> Halved | None:
+    """A frame's chroma, as it and its neighbours compare it; None for a grey format."""
+    chroma = picture.chroma()
+    if chroma is None:
+        return None
+    flat = all(np.ptp(plane[::16]) == 0 and np.ptp(plane) == 0 for plane in chroma)
+    return Halved(np.stack([halved(plane, picture.size) for plane in chroma]), flat)
+
+
+def halved(plane: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """A plane at half of the frame's `size`, where chroma is compared."""
     wanted = (size[1] + 1) // 2, (size[0] + 1) // 2
     if plane.shape[::-1] == wanted:
@@ -42,7 +54,8 @@ def change(
     sound = 1.001 - damage
     support = cv2.blur(sound, (5, 3))
     size = chroma.shape[2], chroma.shape[1]
-    limit = cv2.resize(allowed, size)
+    limit = _sized(allowed, size)
+    floor = -limit
     bridge = damage * np.clip(3 * support - 0.3, 0, 1)
     changes = np.empty_like(chroma)
     aligned = [warp(other, flow / 2, cv2.INTER_LINEAR) for other, flow in neighbours]
@@ -51,15 +64,17 @@ def change(
     for index, (own, before, after) in enumerate(zip(small, *aligned, strict=True)):
         low, high = np.minimum(before, after), np.maximum(before, after)
         median = np.maximum(low, np.minimum(high, own))
-        low, high = np.minimum(low, own), np.maximum(high, own)
         # Neighbours that agree with the median join the average; others have moved or are dirty.
-        estimate = (
-            median
-            + (np.minimum(high - median, _AGREEMENT) - np.minimum(median - low, _AGREEMENT)) / 3
-        )
+        above = np.minimum(np.maximum(high, own, out=high), median + _AGREEMENT, out=high)
+        above += np.maximum(np.minimum(low, own, out=low), median - _AGREEMENT, out=low)
+        estimate = cv2.addWeighted(above, 1 / 3, median, 1 / 3, 0)
         # A scratch may be in all three frames, so narrow damage is bridged from its sides.
-        bridged = cv2.blur(estimate * sound, (5, 3)) / support
-        estimate += bridge * (bridged - estimate)
-        estimate = cv2.resize(estimate, size)
-        np.clip(estimate - chroma[index], -limit, limit, out=changes[index])
+        bridged = cv2.blur(estimate * sound, (5, 3))
+        cv2.accumulateProduct(bridge, bridged / support - estimate, estimate)
+        wanted = np.subtract(_sized(estimate, size), chroma[index], out=changes[index])
+        np.maximum(np.minimum(wanted, limit, out=wanted), floor, out=wanted)
     return changes
+
+
+def _sized(plane: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    return plane if plane.shape[::-1] == size else cv2.resize(plane, size)

@@ -10,13 +10,26 @@ from ofr_sdk.strengths import Strengths
 _GRAIN_SHIFTS = ((17, 29), (-53, 97))
 
 
-def network_change(
-    given: np.ndarray, picture: np.ndarray, masks: np.ndarray | None, strengths: Strengths
+def change(
+    source: np.ndarray,
+    given: np.ndarray,
+    picture: np.ndarray,
+    masks: np.ndarray | None,
+    strengths: Strengths,
 ) -> np.ndarray:
-    """How much of `picture - given` to apply. The masks are (2, H, W): dirt, then scratches."""
-    change = picture - given
+    """What to add to the source's luma, which the network was `given` without its flicker.
+
+    The masks are (2, H, W): dirt, then scratches.
+    """
     if masks is None or strengths.all_equal:
-        return change if strengths.grain == 1 else change * np.float32(strengths.grain)
+        whole = picture - source
+        return whole if strengths.grain == 1 else whole * np.float32(strengths.grain)
+    return cv2.scaleAdd(
+        given - source, strengths.flicker, _repair(picture - given, masks, strengths)
+    )
+
+
+def _repair(change: np.ndarray, masks: np.ndarray, strengths: Strengths) -> np.ndarray:
     result = change * weight(masks, strengths)
     # Grain that is kept elsewhere is put back on the repairs, or they would show as smooth patches.
     missing = masks[0] * max(strengths.dirt - strengths.grain, 0)

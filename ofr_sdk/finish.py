@@ -40,13 +40,14 @@ def finish(
     area = 0.0
     if output.masks is not None:  # networks without masks know only grey, and leave chroma be
         masks = output.masks[:, :height, :width]
-        _spare_movers(given, picture, masks, neighbours)
-        chroma = _chroma_change(aligned, neighbours, picture - given, masks, strengths)
-        shown = np.stack([cv2.convertScaleAbs(mask, alpha=255, beta=0.499) for mask in masks])
+        shown = np.empty(masks.shape, np.uint8)
+        for mask, target in zip(masks, shown, strict=True):
+            cv2.convertScaleAbs(mask, target, alpha=255, beta=0.499)
+        for box in _movers(given, picture, shown[0], neighbours):  # their repairs are taken back
+            picture[box], masks[:, *box], shown[:, *box] = given[box], 0, 0
+        chroma = _chroma_change(aligned, neighbours, given, picture, masks, strengths)
         area = cv2.countNonZero(shown[0] | shown[1]) / (height * width)
-    luma = compose.network_change(given, picture, masks, strengths)
-    if strengths.flicker:
-        luma = cv2.scaleAdd(given - frame.picture.luma(), strengths.flicker, luma)
+    luma = compose.change(frame.picture.luma(), given, picture, masks, strengths)
     gain, offset = _flicker(aligned)
     first = Restored(
         frame.picture.changed(luma, chroma),
@@ -71,52 +72,41 @@ def finish(
     ]
 
 
-def _spare_movers(
-    given: np.ndarray, picture: np.ndarray, masks: np.ndarray, neighbours: Sequence[Neighbour]
-) -> None:
-    """Take back, in place, the repairs that would erase small, fast objects."""
-    if len(neighbours) < 2 or not (boxes := movers.specks(masks[0])):
-        return
+def _movers(
+    given: np.ndarray, picture: np.ndarray, dirt: np.ndarray, neighbours: Sequence[Neighbour]
+) -> list[movers.Box]:
+    if len(neighbours) < 2 or not (boxes := movers.specks(dirt)):
+        return []
     others = [(other.distinct.frame.picture.luma(), flow) for other, flow in neighbours]
-    for rows, columns in list(movers.moving(boxes, given, picture, others)):
-        picture[rows, columns] = given[rows, columns]
-        masks[:, rows, columns] = 0
+    return list(movers.moving(boxes, given, picture, others))
 
 
 def _chroma_change(
     aligned: Aligned,
     neighbours: Sequence[Neighbour],
-    luma_change: np.ndarray,
+    given: np.ndarray,
+    picture: np.ndarray,
     masks: np.ndarray,
     strengths: Strengths,
 ) -> np.ndarray | None:
-    picture = aligned.distinct.frame.picture
-    if not neighbours or (source := picture.chroma()) is None or colour.is_flat(source):
+    if not neighbours or not (own := aligned.chroma.result()) or own.flat:
         return None
-    size = picture.size
-
-    def small(frame: Aligned, chroma: np.ndarray | None) -> np.ndarray:
-        assert chroma is not None
-        return np.stack([colour.halved(plane, size) for plane in chroma]) * _flicker(frame)[0]
-
-    others = [(small(n, n.distinct.frame.picture.chroma()), flow) for n, flow in neighbours]
-    gain = _flicker(aligned)[0]
-    own = small(aligned, source)
-    steadying = source * ((gain - 1) * strengths.flicker)
-    source *= gain
+    source, gain = aligned.distinct.frame.picture.chroma(), _flicker(aligned)[0]
+    assert source is not None
+    others = [(n.chroma.result(), _flicker(n)[0] / gain, flow) for n, flow in neighbours]
     change = colour.change(
         source,
-        own,
-        others,
-        colour.halved(np.abs(luma_change), size),
-        colour.halved(masks[0] + masks[1], size),
+        own.planes,
+        [(other.planes * ratio, flow) for other, ratio, flow in others if other],
+        colour.halved(cv2.absdiff(picture, given), given.shape) * (1 / gain),
+        colour.halved(masks[0] + masks[1], given.shape),
     )
     if not strengths.all_equal:
         weight = compose.weight(masks, strengths)
         change *= cv2.resize(weight, source.shape[:0:-1], interpolation=cv2.INTER_AREA)
-    elif strengths.grain != 1:
-        change *= strengths.grain
-    change += steadying
+    share = strengths.grain if strengths.all_equal else 1
+    for own_plane, plane in zip(source, change, strict=True):
+        cv2.addWeighted(plane, gain * share, own_plane, (gain - 1) * strengths.flicker, 0, plane)
     return change
 
 

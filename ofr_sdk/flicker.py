@@ -12,10 +12,12 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from ofr_sdk.flow import CELL, warp
+from ofr_sdk.flow import CELL, median, moments, warp
 
 TERMS = 7
 _GRID = (48, 32)
+_X, _Y = np.meshgrid(*(np.linspace(-1, 1, side, dtype=np.float32) for side in _GRID))
+_SHAPES = np.reshape([_X, _Y, _X * _Y, _X * _X, _Y * _Y], (5, -1))
 _PEDESTAL = 0.05  # uneven flicker shows a little even in black
 _QUIET = 0.0015  # flicker below this is the picture's own
 
@@ -27,12 +29,12 @@ class Correction:
     gain: np.ndarray
     offset: np.ndarray
 
-    def change(self, luma: np.ndarray) -> np.ndarray:
+    def applied(self, luma: np.ndarray) -> np.ndarray:
         size = luma.shape[1], luma.shape[0]
-        change = cv2.resize(self.gain - 1, size)
-        change *= luma
-        change += cv2.resize(self.offset, size)
-        return change
+        result = cv2.resize(self.offset, size)
+        cv2.accumulateProduct(cv2.resize(self.gain - 1, size), luma, result)
+        result += luma
+        return result
 
     def at_centre(self) -> tuple[float, float]:
         centre = _GRID[1] // 2, _GRID[0] // 2
@@ -44,15 +46,15 @@ def measure(a: np.ndarray, b: np.ndarray, flow: np.ndarray) -> np.ndarray:
 
     The frames are reduced to cells, and the flow is from a.
     """
-    plain = b.mean() - a.mean()
-    b = warp(b, flow / CELL)
-    rows, columns = np.indices(a.shape, np.float32)
-    x, y = columns + flow[0] / CELL, rows + flow[1] / CELL
+    plain, flow = cv2.mean(b)[0] - cv2.mean(a)[0], flow * (1 / CELL)
+    b = warp(b, flow)
+    rows, columns = np.indices(a.shape, np.float32, sparse=True)
+    x, y = columns + flow[0], rows + flow[1]
     seen = (x > -0.6) & (x < a.shape[1] - 0.4) & (y > -0.6) & (y < a.shape[0] - 0.4)
     difference = b - a
     # Cells that dirt or occlusion spoils lose their vote before they are pooled with good ones.
     unusual = difference - cv2.medianBlur(difference, 5)
-    scale = 4 * float(np.median(np.abs(unusual[::3, ::3]))) + 1e-3
+    scale = 4 * median(np.abs(unusual[::3, ::3])) + 1e-3
     votes = seen / (1 + (unusual / scale) ** 2) ** 2 + 1e-6
     vote, level, change = (
         cv2.resize(plane, _GRID, interpolation=cv2.INTER_AREA)
@@ -60,14 +62,14 @@ def measure(a: np.ndarray, b: np.ndarray, flow: np.ndarray) -> np.ndarray:
     )
     level, change = level / vote, (change / vote).ravel()
     gains, offsets = _terms(level)
-    basis = (gains * level + offsets).reshape(TERMS, -1).astype(np.float64)
+    basis = (gains * level.ravel() + offsets).astype(np.float64)
     # Clipped whites and blacks cannot follow the flicker.
     vote = (vote * np.where((level > 0.985) | (np.abs(level) < 0.004), 0.01, 1)).ravel()
     terms = np.zeros(TERMS)
-    terms[0] = np.median(change)
+    terms[0] = median(change)
     for _ in range(5):
         error = np.abs(change - terms @ basis)
-        weighted = basis * (vote / (1 + (error / (3 * np.median(error) + 3e-4)) ** 2) ** 2)
+        weighted = basis * (vote / (1 + (error / (3 * median(error) + 3e-4)) ** 2) ** 2)
         normal = weighted @ basis.T
         terms = np.linalg.solve(normal + 1e-4 * normal[0, 0] * np.eye(TERMS), weighted @ change)
     return np.append(terms, plain)
@@ -76,20 +78,22 @@ def measure(a: np.ndarray, b: np.ndarray, flow: np.ndarray) -> np.ndarray:
 def correction(cells: np.ndarray, track: np.ndarray, position: int) -> Correction:
     """What takes the flicker out of one frame, given the running sums of `measure` around it."""
     gains, offsets = _terms(cv2.resize(cells, _GRID, interpolation=cv2.INTER_AREA))
-    flicker = _flicker(track, position).astype(np.float32)[:, None, None]
-    return Correction(1 - (flicker * gains).sum(0), -(flicker * offsets).sum(0))
+    flicker = _flicker(track, position).astype(np.float32)
+    gain, offset = ((flicker @ maps).reshape(_GRID[::-1]) for maps in (gains, offsets))
+    return Correction(1 - gain, -offset)
 
 
 def _terms(level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each term as a gain map and an offset map. Only the first moves this picture's mean."""
-    mean, spread = float(level.mean()), float(level.std()) + 0.02
-    x, y = np.meshgrid(*(np.linspace(-1, 1, side, dtype=np.float32) for side in _GRID))
-    shapes = np.stack([x, y, x * y, x * x, y * y])
-    lit = np.maximum(level, 0) + _PEDESTAL
-    shapes = (shapes - (shapes * lit).sum((1, 2), keepdims=True) / lit.sum()) / lit.mean()
-    one = np.ones_like(x)[None]
-    gains = np.concatenate([0 * one, one / spread, shapes])
-    return gains, np.concatenate([one, -one * mean / spread, shapes * _PEDESTAL])
+    """Each term as flattened gain and offset maps. Only the first moves this picture's mean."""
+    mean, spread = moments(level)
+    lit = np.maximum(level, 0).ravel() + _PEDESTAL
+    total = lit.sum()
+    gains = np.empty((TERMS, lit.size), np.float32)
+    gains[0], gains[1] = 0, 1 / (spread + 0.02)
+    gains[2:] = (_SHAPES - (_SHAPES @ lit)[:, None] / total) * (lit.size / total)
+    offsets = gains * _PEDESTAL
+    offsets[0], offsets[1] = 1, -mean * gains[1]
+    return gains, offsets
 
 
 def _flicker(track: np.ndarray, position: int) -> np.ndarray:
@@ -107,7 +111,7 @@ def _flicker(track: np.ndarray, position: int) -> np.ndarray:
     belief = np.exp(evidence - evidence.max(0))
     flicker = (belief * (filters[:, position] @ track)).sum(0) / belief.sum(0)
     # A lamp switched on in a steady shot fits no trend either, but the frames around it are calm.
-    size = np.quantile(np.abs(np.diff(track, 2, axis=0)), 0.5, axis=0) / 1.65
+    size = np.median(np.abs(np.diff(track, 2, axis=0)), axis=0) / 1.65
     presence = np.clip(size.max() / _QUIET - 1, 0, 1)
     return np.clip(flicker, -5 * size, 5 * size) * presence
 
@@ -121,7 +125,7 @@ def _without_drift(track: np.ndarray) -> np.ndarray:
     time = np.arange(len(track)) - (len(track) - 1) / 2
     aligned, plain = time @ track[:, [0, -1]] / (time @ time)
     terms = track[:, :TERMS]
-    terms[:, 0] += (np.median([0, aligned, (aligned + plain) / 2]) - aligned) * time
+    terms[:, 0] += (sorted([0, aligned, (aligned + plain) / 2])[1] - aligned) * time
     return terms
 
 

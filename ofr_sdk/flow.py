@@ -24,9 +24,22 @@ class Preset:
     """Between DIS's patches of 8 pixels."""
     smoothing: int
     """Iterations of DIS's variational refinement."""
+    guide: int = CELL
+    """The factor by which frames are reduced to look for blotches."""
+    cubic: bool = True
+    """Whether pictures are warped bicubically, which takes three times as long as bilinearly."""
+
+    @property
+    def interpolation(self) -> int:
+        return cv2.INTER_CUBIC if self.cubic else cv2.INTER_LINEAR
 
 
-PRESETS = {"dis": Preset(4, 1, 4, 4), "dis-fast": Preset(4, 2, 6, 1)}
+PRESETS = {
+    "dis": Preset(4, 1, 4, 4),
+    "dis-medium": Preset(4, 2, 4, 3, guide=8),
+    "dis-fast": Preset(4, 2, 6, 1),
+    "dis-coarse": Preset(8, 4, 4, 1, guide=8, cubic=False),
+}
 
 
 def reduce(plane: np.ndarray, factor: int) -> np.ndarray:
@@ -35,6 +48,11 @@ def reduce(plane: np.ndarray, factor: int) -> np.ndarray:
         plane = cv2.resize(plane, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         factor //= 2
     return plane
+
+
+def median(values: np.ndarray) -> float:
+    """The upper middle value. On a small array, `np.median` spends four times as long on checks."""
+    return float(np.partition(values, values.size // 2, None)[values.size // 2])
 
 
 def warp(image: np.ndarray, flow: np.ndarray, interpolation: int = cv2.INTER_CUBIC) -> np.ndarray:
@@ -55,14 +73,16 @@ def flows(a: np.ndarray, b: np.ndarray, preset: Preset) -> tuple[np.ndarray, np.
     """The flows from a to b and from b to a, for two luma planes in 0..1."""
     a, b = reduce(a, preset.refine), reduce(b, preset.refine)
     # In a fade or under flicker, a change of contrast would pass for motion at every edge.
-    (mean_a, spread_a), (mean_b, spread_b) = _moments(a), _moments(b)
+    (mean_a, spread_a), (mean_b, spread_b) = moments(a), moments(b)
     gain = float(np.clip((spread_a + 1e-3) / (spread_b + 1e-3), 0.5, 2))
     b = cv2.addWeighted(b, gain, b, 0, mean_a - gain * mean_b)
     factor = preset.search // preset.refine
     coarse = search(reduce(a, factor), reduce(b, factor), preset.stride, preset.smoothing)
     coarse *= preset.search
-    flow = np.stack([cv2.medianBlur(reduce(c, CELL // preset.search), 5) for c in coarse])
-    flow += _subpixel(a, warp(b, flow / preset.refine), CELL // preset.refine) * preset.refine
+    cell = CELL // preset.refine
+    size = a.shape[1] // cell, a.shape[0] // cell
+    flow = np.stack([cv2.resize(cv2.medianBlur(component, 5), size) for component in coarse])
+    flow += _subpixel(a, warp(b, flow / preset.refine, preset.interpolation), cell) * preset.refine
     return flow, _invert(flow)
 
 
@@ -72,14 +92,16 @@ def without_blotches(
     """A guide for `flows`: the plane with large one-frame blotches covered from its neighbours.
 
     A blotch would bend the flow and smear its own repair. The other three arguments are the
-    frames reduced to cells. The neighbours are matched with each other, past the blotch.
+    frames reduced by `Preset.guide`. The neighbours are matched with each other, past the blotch.
     """
     across = cv2.resize(
         search(reduce(previous, 2), reduce(following, 2)).transpose(1, 2, 0), own.shape[::-1]
     ).transpose(2, 0, 1)
-    before, after = warp(previous, -across), warp(following, across)
+    before, after = (
+        warp(p, f, cv2.INTER_LINEAR) for p, f in ((previous, -across), (following, across))
+    )
     cover = (before + after) / 2
-    cover += _median(own - cover)
+    cover += median((own - cover)[::3, ::3])
     excess = cv2.absdiff(own, cover)
     unlike = (excess > 0.06 + 1.5 * cv2.absdiff(before, after)).view(np.uint8)
     found = cv2.morphologyEx(unlike, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
@@ -88,7 +110,7 @@ def without_blotches(
     # What moves fast looks the same so far, but is found again in a neighbour.
     unmatched = np.minimum(
         *(
-            cv2.absdiff(own, warp(other, search(own, other, 6, 0)))
+            cv2.absdiff(own, warp(other, search(own, other, 6, 0), cv2.INTER_LINEAR))
             for other in (previous, following)
         )
     )
@@ -102,23 +124,23 @@ def without_blotches(
     weight = cv2.dilate(
         blotch.take(labels.astype(int)).astype(np.float32), np.ones((5, 5), np.uint8)
     )
-    return plane + cv2.resize(weight, size) * (cv2.resize(cover, size) - plane)
+    guide = cv2.resize(cover, size)
+    guide -= plane
+    guide *= cv2.resize(weight, size)
+    guide += plane
+    return guide
 
 
-def _moments(plane: np.ndarray) -> tuple[float, float]:
+def moments(plane: np.ndarray) -> tuple[float, float]:
     mean, spread = cv2.meanStdDev(plane)
     return float(mean[0, 0]), float(spread[0, 0])
-
-
-def _median(plane: np.ndarray) -> float:
-    return float(np.median(plane[::4, ::4]))
 
 
 def search(a: np.ndarray, b: np.ndarray, stride: int = 4, smoothing: int = 2) -> np.ndarray:
     """DIS from a to b, at their own size and in their own pixels."""
     height, width = a.shape
     # Equal means hide flicker, and one gain gives dark and flat (log) scans the 8 bits in full.
-    (mean_a, spread_a), (mean_b, spread_b) = _moments(a), _moments(b)
+    (mean_a, spread_a), (mean_b, spread_b) = moments(a), moments(b)
     gain = float(np.clip(45 / (max(spread_a, spread_b) + 1e-6), 220, 1000))
     margins = 0, max(0, _DIS_MIN_SIDE - height), 0, max(0, _DIS_MIN_SIDE - width)
     centre = float(np.clip(mean_a * 255, 90, 165))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 
 from ofr_sdk import memory
 from ofr_sdk.alignment import Aligned, Aligner
@@ -16,7 +16,7 @@ from ofr_sdk.repeats import Distinct, RepeatDetector
 from ofr_sdk.results import Picture, Restored
 from ofr_sdk.shots import Frame, ShotDetector
 from ofr_sdk.strengths import Strengths
-from ofr_sdk.tasks import Inline
+from ofr_sdk.tasks import Dataflow, Inline
 from ofr_sdk.tiles import tiled
 
 MAX_DELAY = 64
@@ -84,7 +84,7 @@ class Scheduler:
         memory.check(self._runner, self._size, sum(block_sizes(traits, self._size)))
         self._runner.prepare(*self._size)
         if self._threads > 1:
-            self._pool = ThreadPoolExecutor(self._threads, "ofr")
+            self._pool = Dataflow(self._threads)
 
     def _route(self, frame: Frame) -> None:
         if self._shot and frame.cut:
@@ -130,7 +130,8 @@ class _Shot:
         for aligned, output in outputs:
             self._order.popleft()
             neighbours = self._last, self._order[0] if self._order else None
-            frames = self._pool.submit(self._finish, aligned, neighbours, output)
+            needs = [frame.work for frame in (aligned, *neighbours) if frame]
+            frames = self._pool.submit(self._finish, aligned, neighbours, output, needs)
             done.append((aligned.distinct.frame.index, frames))
             self._last = aligned
         return done
@@ -140,5 +141,6 @@ class _Shot:
         aligned: Aligned,
         neighbours: tuple[Aligned | None, Aligned | None],
         output: Future[Output],
+        needs: object,
     ) -> list[Restored]:
         return finish(aligned, *neighbours, output.result(), self._strengths)

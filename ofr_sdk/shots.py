@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ofr_sdk.flow import search, warp
+from ofr_sdk.flow import median, search, warp
 from ofr_sdk.results import Picture
 
 _REACH = 3  # frames; a flash or a blotch may be shown twice
@@ -92,7 +92,7 @@ def _is_flash(before: np.ndarray, own: np.ndarray, after: np.ndarray) -> bool:
 
 
 def _same_shot(a: np.ndarray, b: np.ndarray) -> bool:
-    if abs(np.median(a - b)) > 1.5 * _FLASH_STEP:
+    if abs(median(a - b)) > 1.5 * _FLASH_STEP:
         return False
     return _likeness(a, b) > _SAME_SHOT or _likeness(a, warp(b, search(a, b))) > _SAME_SHOT + 0.05
 

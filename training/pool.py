@@ -141,18 +141,27 @@ class Pool:
 
 
 def _region(source: Source, motion: str, shape: Shape, seed: int, index: int) -> Arrays:
+    return align(source(np.random.default_rng([seed, 1, index]), shape), flow.PRESETS[motion])
+
+
+def align(clip: Damaged, preset: flow.Preset) -> Arrays:
     """(T, C, H, W) arrays. The flow is found as the runtime finds it, on the damaged frames."""
-    clip, preset = source(np.random.default_rng([seed, 1, index]), shape), flow.PRESETS[motion]
     frames = clip.frames
-    cells = [flow.reduce(frame, CELL) for frame in frames]
+    cells = [flow.reduce(frame, preset.guide) for frame in frames]
     guides = list(frames)
     for t in range(1, len(frames) - 1):
         guides[t] = flow.without_blotches(frames[t], *cells[t - 1 : t + 2])
     ahead, back = zip(
         *(flow.flows(guides[t], guides[t + 1], preset) for t in range(len(frames) - 1)), strict=True
     )
-    before = [flow.warp(frame, f) for frame, f in zip(frames[:-1], back, strict=True)]
-    after = [flow.warp(frame, f) for frame, f in zip(frames[1:], ahead, strict=True)]
+    before = [
+        flow.warp(frame, f, preset.interpolation)
+        for frame, f in zip(frames[:-1], back, strict=True)
+    ]
+    after = [
+        flow.warp(frame, f, preset.interpolation)
+        for frame, f in zip(frames[1:], ahead, strict=True)
+    ]
     pictures = [after[0], *before], [*after, before[-1]], frames, clip.target
     return {
         "pictures": np.stack(pictures, 1, dtype=np.float32),

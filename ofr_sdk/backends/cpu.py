@@ -12,10 +12,10 @@ from ofr_sdk.backends.base import Runner
 from ofr_sdk.backends.cpu_scan import with_cpu_scan
 from ofr_sdk.engine import Engine
 from ofr_sdk.errors import EngineError
-from ofr_sdk.flow import warp
+from ofr_sdk.flow import PRESETS, warp
 from ofr_sdk.recurrence import Tensor, Tensors
 
-_LARGE = 4_000_000  # pixels
+_WORTH_LOADING, _LARGE = 100_000, 4_000_000  # pixels
 
 
 class CpuRunner(Runner):
@@ -25,15 +25,18 @@ class CpuRunner(Runner):
     def __init__(self, engine: Engine, threads: int = 1) -> None:
         super().__init__(engine)
         self._threads = threads
-        self._load(large=False)
+        self._load(None)
 
     def prepare(self, height: int, width: int) -> None:
         super().prepare(height, width)
-        if (large := height * width > _LARGE) != self._large:
-            self._load(large)
+        size = (height, width) if height * width >= _WORTH_LOADING else None
+        if size != self._loaded_for:
+            self._load(size)
 
-    def _load(self, large: bool) -> None:
-        engine, self._large = self.engine, large
+    def _load(self, size: tuple[int, int] | None) -> None:
+        """Told the size, ONNX Runtime fuses more, and keeps tensors in its own layout."""
+        engine, self._loaded_for = self.engine, size
+        large = size is not None and size[0] * size[1] > _LARGE
         # Two stages side by side beat splitting each operator, but need twice the working memory.
         side_by_side = 1 if large else min(2, self._threads)
         self._turn = threading.Semaphore(side_by_side)
@@ -44,6 +47,10 @@ class CpuRunner(Runner):
         options.enable_cpu_mem_arena = not large
         options.enable_mem_pattern = not (large or engine.manifest.traits.working_bytes)
         options.log_severity_level = 3
+        for spec in (s for stage in engine.manifest.stages.values() for s in stage.inputs.values()):
+            for name, length in zip(spec.shape, spec.shape_at(*size), strict=True) if size else ():
+                if isinstance(name, str):
+                    options.add_free_dimension_override_by_name(name, length)
         self._sessions = {}
         for stage in engine.graphs.keys() - {"warp"}:
             try:
@@ -61,7 +68,8 @@ class CpuRunner(Runner):
 
     def run(self, stage: str, tensors: Mapping[str, Tensor]) -> Tensors:
         if stage == "warp":  # OpenCV is several times faster than GridSample
-            return {"warped": warp(tensors["image"][0], tensors["flow"][0])[None]}
+            kind = PRESETS[self.engine.manifest.traits.motion].interpolation
+            return {"warped": warp(tensors["image"][0], tensors["flow"][0], kind)[None]}
         spec = self.engine.manifest.stages[stage]
         names = list(spec.outputs)
         with self._turn:

@@ -85,7 +85,10 @@ class SamplePicture(ABC):
         if self.coding.family == "grey":
             return None
         if self.coding.family == "yuv":
-            return np.stack([self._values(1), self._values(2)])
+            chroma = np.empty((2, *self.components[1].shape), np.float32)
+            for index, plane in enumerate(chroma, 1):
+                self._values(index, plane)
+            return chroma
         return _colour_differences(map(self._values, range(3)), self.coding.matrix)
 
     def rgb(self) -> np.ndarray:
@@ -138,8 +141,10 @@ class SamplePicture(ABC):
             view = view.astype(view.dtype.newbyteorder("="), order="C")
         return view >> self.coding.shift if self.coding.shift else view
 
-    def _values(self, index: int) -> np.ndarray:
-        values = self._samples(index).astype(np.float32)
+    def _values(self, index: int, out: np.ndarray | None = None) -> np.ndarray:
+        samples = self._samples(index)
+        values = np.empty(samples.shape, np.float32) if out is None else out
+        values[...] = samples
         zero, span = self.coding.levels(index)
         if zero:
             values -= zero

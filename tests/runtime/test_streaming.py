@@ -54,9 +54,15 @@ def test_the_engine_equals_the_training_unroll(name):
     # The network sees deflickered frames, while the flow comes from the frames as given.
     steadied = restored(Restorer(name, backend="cpu", dirt=0, scratch=0, grain=0), frames)
     network = checkpoint.load(SHIPPED / f"{name}.safetensors")
-    flows = align(Damaged(frames, frames, frames), PRESETS[network.traits.motion])
+    flows = align(Damaged(frames, frames, frames), PRESETS[network.traits.motion])["flows"]
     clip = [
-        {side: torch.from_numpy(flows[side][t][None]) for side in ("flow_previous", "flow_next")}
+        dict(
+            zip(
+                ("flow_previous", "flow_next"),
+                torch.from_numpy(flows[t][None]).chunk(2, 1),
+                strict=True,
+            )
+        )
         | {
             side: torch.from_numpy(steadied[index][None, None])
             for side, index in (("frame", t), ("previous", abs(t - 1)), ("next", 8 - abs(7 - t)))
