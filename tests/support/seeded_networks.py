@@ -5,6 +5,7 @@ import torch
 from ofr_sdk.training.networks.compact import Compact
 from ofr_sdk.training.networks.compact_config import CompactConfig
 from ofr_sdk.training.networks.paper import Paper, PaperConfig
+from ofr_sdk.training.recipe import load_recipe
 
 TINY = {"width": 16, "groups": 1, "depth": 2, "flow_iterations": 2}
 
@@ -13,7 +14,7 @@ def seeded(model, size, **changes):
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
         if size == "compact":
-            network = Compact(CompactConfig(model, **changes))
+            network = Compact(CompactConfig(model, **load_recipe(model).network | changes))
         else:
             network = Paper(PaperConfig.of(model, **changes))
         for parameter in network.parameters():

@@ -38,6 +38,18 @@ def resized(x: Tensor, factor: float) -> Tensor:
         return F.interpolate(x, scale_factor=float(factor))
 
 
+def mixed(layer: nn.Conv2d, *parts: Tensor) -> Tensor:
+    """A 1x1 convolution of the parts, side by side."""
+    if not torch.compiler.is_exporting():
+        return layer(torch.cat([part.to(parts[0].dtype) for part in parts], 1))
+    # In a graph they are summed one by one: joined, they would overflow a CPU's cache.
+    first, *others = layer.weight.split([part.shape[1] for part in parts], 1)
+    total = F.conv2d(parts[0], first, layer.bias)
+    for part, weight in zip(parts[1:], others, strict=True):
+        total = total + F.conv2d(part, weight)
+    return total
+
+
 def conv(inputs: int, outputs: int, kernel: int, zero: bool = False) -> nn.Conv2d:
     layer = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2)
     if zero:

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ofr_sdk.flow import CELL
+from ofr_sdk.flow import CELL, PRESETS
 from ofr_sdk.manifest import Traits
 from ofr_sdk.training.networks.base import Network, Stage
 from ofr_sdk.training.networks.cells import (
@@ -20,6 +20,7 @@ from ofr_sdk.training.networks.cells import (
     Residual,
     conv,
     evidence,
+    mixed,
     to_cells,
 )
 from ofr_sdk.training.networks.compact_config import CompactConfig
@@ -50,14 +51,14 @@ class Encoder(nn.Module):
         cells = to_cells(frame)
         before, after = to_cells(aligned_previous) - cells, to_cells(aligned_next) - cells
         a, b = evidence(before), evidence(after)
-        median = torch.minimum(a, b).relu() - (-torch.maximum(a, b)).relu()
+        median = torch.maximum(torch.minimum(a, b), torch.maximum(a, b).clamp(max=0))
         # A thin line that moves with the picture is picture. In a still shot it may be a scratch.
         moving = (flow_previous.abs() + flow_next.abs()).tanh()
         brightness = 4 * cells.mean(1, keepdim=True) - 2
         setting = torch.cat([moving, brightness, brightness.abs()], 1)
         # Magnitudes are given outright: a network this small would spend its width on them.
-        temporal = torch.cat([a, b, median, median.abs(), (a - b).abs()], 1)
-        x = self.act(self.detail(cells) + self.temporal(temporal) + self.setting(setting))
+        temporal = mixed(self.temporal, a, b, median, median.abs(), (a - b).abs())
+        x = self.act(self.detail(cells) + temporal + self.setting(setting))
         columns = F.avg_pool2d(self.lines_in(x), (23, 1), 1, (11, 0), count_include_pad=False)
         x = self.block(x + self.lines_out(self.act(columns)))
         return {"features": x, "cells": cells, "before": before, "after": after}
@@ -77,11 +78,12 @@ class Compact(Network):
             self.state = {}
             self.head: Head = ThreeFrameHead(config)
             return
-        self.traits = Traits(motion=config.motion)
+        self.traits = Traits(motion=config.motion, block=8, look_ahead=1)
         self.state = {"estimate": (1, 1), "memory": (MEMORY, CELL * scale)}
         backbone = ConditionedBlock if config.model == "dart" else ScanBlock
-        self.forward_step = Step(width, layers, backbone(width, layers, 2 // scale), scale)
-        self.backward_step = Step(width, layers, backbone(width, layers, 2 // scale), scale)
+        self.forward_step, self.backward_step = (
+            Step(width, layers, backbone(width, layers, 2 // scale), scale) for _ in range(2)
+        )
         self.head = RecurrentHead(config)
 
     def own_stages(self) -> dict[str, Stage]:
@@ -92,4 +94,5 @@ class Compact(Network):
 
     def warp(self, image: Tensor, flow: Tensor) -> dict[str, Tensor]:
         flow = F.interpolate(flow, scale_factor=float(CELL), mode="bilinear")
-        return {"warped": flow_warp(image, flow, "bicubic", "border")}
+        mode = "bicubic" if PRESETS[self.config.motion].cubic else "bilinear"
+        return {"warped": flow_warp(image, flow, mode, "border")}

@@ -29,6 +29,8 @@ class CompactConfig:
     """2 keeps the memory, the gate and the backbone at half the size of the cells."""
     second_look: bool = True
     """The head looks at its own blend, and filters it."""
+    filters: int = 0
+    """How many filters it has for that. 0: `width`."""
 
     def __post_init__(self) -> None:
         if self.model not in ("dart", "mgfrofr"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ofr_sdk.training.networks.cells import (
@@ -12,6 +13,7 @@ from ofr_sdk.training.networks.cells import (
     Residual,
     conv,
     evidence,
+    mixed,
     resized,
     to_cells,
     to_pixels,
@@ -37,19 +39,22 @@ class Head(nn.Module):
         self.merge = Residual(width, layers)
         self.weights = nn.ModuleList(conv(width, PIXELS, 1, zero=True) for _ in range(blends))
         if config.second_look:
-            self.detail = Detail(features)
-            self.review = conv(2 * features, width, 1)
-            self.dropped = conv(PIXELS, features, 1)
-            self.regain = conv(width, features, 1)
-            self.shrink = conv(width, features, 1)
-            self.paint = conv(width, features, 1)
-        self.synthesis = conv(features if config.second_look else width, PIXELS, 3, zero=True)
+            filters = config.filters or features
+            self.detail = Detail(filters)
+            self.review = conv(2 * filters, width, 1)
+            self.dropped = conv(PIXELS, filters, 1)
+            self.regain = conv(width, filters, 1)
+            self.shrink = conv(width, filters, 1)
+            self.paint = conv(width, filters, 1)
+            self.synthesis = conv(filters, PIXELS, 3, zero=True)
+        else:
+            self.synthesis = conv(width, PIXELS, 1, zero=True)
         self.masks = conv(width, 2 * PIXELS, 1, zero=True)
 
-    def _survey(self, features: Tensor, *extras: Tensor) -> Tensor:
-        inputs = torch.cat([features, *(extra.to(features.dtype) for extra in extras)], 1)
-        x = self.near(self.act(self.gather(inputs)))
-        far = self.up(self.far(self.act(self.down(x))))
+    def _survey(self, *inputs: Tensor, recalled: Tensor | None = None) -> Tensor:
+        x = self.near(self.act(mixed(self.gather, *inputs)))
+        far = self.down(x) if recalled is None else self.down(x) + recalled
+        far = self.up(self.far(self.act(far)))
         return self.merge(x + resized(far, 2))
 
     def _finish(self, x: Tensor, cells: Tensor, change: Tensor) -> dict[str, Tensor]:
@@ -58,22 +63,27 @@ class Head(nn.Module):
             # Learned transform-domain shrinkage takes the grain and scratches that no neighbour
             # can, and gives back detail that the blend dropped.
             detail = self.detail(blend)
-            x = self.act(x + self.review(torch.cat([detail, 2 * detail.abs()], 1)))
+            x = self.act(x + mixed(self.review, detail, 2 * detail.abs()))
             regained = self.dropped(evidence(-change)) * self.regain(x)
             filtered = detail * self.shrink(x).sigmoid() + regained + self.paint(x)
-        logits = self.masks(x) - 3
-        # Exactly 0 away from damage, and never more than 1 together.
-        dirt, scratch = (0.5 * logits + 0.75).clamp(0, 1).chunk(2, 1)
+        # Half the logit plus 0.75, clamped: exactly 0 away from damage. The sums are done on the
+        # weights, which spares passes over the picture.
+        weights, biases = (3 * self.masks.weight).chunk(2), (3 * self.masks.bias - 7.5).chunk(2)
+        dirt, scratch = (
+            F.hardsigmoid(F.conv2d(x, w, b)) for w, b in zip(weights, biases, strict=True)
+        )
         return {
             "picture": to_pixels(blend + 0.1 * self.synthesis(filtered).to(blend.dtype)),
-            "masks": to_pixels(torch.cat([dirt, torch.minimum(scratch, 1 - dirt)], 1)),
-            "mask_logits": to_pixels(logits),
+            "masks": torch.cat([to_pixels(dirt), to_pixels(torch.minimum(scratch, 1 - dirt))], 1),
+            "mask_logits": to_pixels(self.masks(x) - 3),
         }
 
 
 class RecurrentHead(Head):
     def __init__(self, config: CompactConfig) -> None:
-        super().__init__(config, extra_inputs=2 * MEMORY + 4 * PIXELS, blends=3)
+        whole = config.memory_scale == 1
+        super().__init__(config, extra_inputs=2 * MEMORY * whole + 4 * PIXELS, blends=3)
+        self.recall = None if whole else conv(2 * MEMORY, config.context_width, 1)
 
     def forward(
         self,
@@ -88,8 +98,11 @@ class RecurrentHead(Head):
     ) -> dict[str, Tensor]:
         past, future = to_cells(forward_estimate) - cells, to_cells(backward_estimate) - cells
         a, b = evidence(past), evidence(future)
-        memory = resized(torch.cat([forward_memory, backward_memory], 1), self.config.memory_scale)
-        x = self._survey(features, memory, a, b, a.abs(), b.abs())
+        memories, changes = (forward_memory, backward_memory), (a, b, a.abs(), b.abs())
+        if self.recall:  # a half-size memory joins the half-size level
+            x = self._survey(features, *changes, recalled=mixed(self.recall, *memories))
+        else:
+            x = self._survey(features, *memories, *changes)
         between, side, raw = (layer(x) for layer in self.weights)
         estimate = past + between.sigmoid() * (future - past)
         neighbour = before + side.sigmoid() * (after - before)

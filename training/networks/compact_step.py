@@ -13,6 +13,7 @@ from ofr_sdk.training.networks.cells import (
     Residual,
     conv,
     evidence,
+    mixed,
     resized,
     to_cells,
     to_pixels,
@@ -84,17 +85,19 @@ class Step(nn.Module):
     def __init__(self, width: int, layers: Layers, backbone: nn.Module, scale: int) -> None:
         super().__init__()
         self.act, self.scale = layers.act, scale
-        self.observe = conv(width + MEMORY * (scale == 1) + 2 * PIXELS, width, 1)
+        fine = width if scale == 1 else PIXELS
+        self.observe = conv(width + MEMORY * (scale == 1) + 2 * PIXELS, fine, 1)
         if scale > 1:
-            self.down = nn.Conv2d(width, width, scale, scale)
+            self.down = nn.Conv2d(fine, width, scale, scale)
             self.prompt = conv(MEMORY, width, 1)
-            self.merge = Residual(width, layers)
+            self.up = conv(width, fine, 1)
+            self.merge = Residual(fine, layers)
         self.pyramid = DilationPyramid(width, 16, stem=1, head=1)
         self.recall = conv(MEMORY, width, 1)
         self.context = conv(16, width, 1)
         self.backbone = backbone
-        self.trust = conv(width + PIXELS, PIXELS, 1, zero=True)
-        self.paint = conv(width, PIXELS, 1, zero=True)
+        self.trust = conv(fine + PIXELS, PIXELS, 1, zero=True)
+        self.paint = conv(fine, PIXELS, 1, zero=True)
         self.remember = conv(width, MEMORY - 1, 1)
 
     def forward(
@@ -112,14 +115,14 @@ class Step(nn.Module):
         residual = evidence(change).to(features.dtype)
         size = residual.abs()
         if self.scale == 1:
-            seen = self.act(self.observe(torch.cat([features, memory, residual, size], 1)))
+            seen = self.act(mixed(self.observe, features, memory, residual, size))
             x, state = self._update(seen, memory, size)
         else:
-            x = self.act(self.observe(torch.cat([features, residual, size], 1)))
+            x = self.act(mixed(self.observe, features, residual, size))
             seen = self.act(self.down(x) + self.prompt(memory))
             coarse, state = self._update(seen, memory, resized(size, 1 / self.scale))
-            x = self.merge(x + resized(coarse, self.scale))
-        trust = self.trust(torch.cat([x, size], 1)).sigmoid()
+            x = self.merge(x + resized(self.up(coarse), self.scale))
+        trust = mixed(self.trust, x, size).sigmoid()
         return state | {"estimate": to_pixels(cells + trust * change + 0.1 * self.paint(x))}
 
     def _update(
