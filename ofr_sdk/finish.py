@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import cv2
@@ -16,25 +16,22 @@ from ofr_sdk.results import Restored
 from ofr_sdk.strengths import Strengths
 
 Neighbour = tuple[Aligned, np.ndarray]
-"""An adjacent distinct frame of the shot, and the flow to it."""
+"""Another distinct frame of the shot, and the flow to it."""
 
 
 def finish(
     aligned: Aligned,
-    previous: Aligned | None,
-    following: Aligned | None,
+    near: Mapping[int, Aligned],
     output: Output,
     strengths: Strengths,
 ) -> list[Restored]:
-    """The frame and its followers. A repeat takes the frame's change, and keeps its own content."""
+    """The frame and its followers. A repeat takes the frame's change, and keeps its own content.
+
+    `near` holds the distinct frames up to two before and after, by how much later they are.
+    """
     frame = aligned.distinct.frame
     height, width = frame.picture.size
-    cells = np.s_[:, : -(-height // CELL), : -(-width // CELL)]
-    neighbours = []
-    if previous and aligned.to_previous:
-        neighbours.append((previous, aligned.to_previous.result().back[cells]))
-    if following and aligned.to_next:
-        neighbours.append((following, aligned.to_next.result().ahead[cells]))
+    neighbours = _neighbours(aligned, near)
     given, picture = output.given[:height, :width], output.picture[:height, :width]
     masks = chroma = shown = None
     area = 0.0
@@ -45,7 +42,8 @@ def finish(
             cv2.convertScaleAbs(mask, target, alpha=255, beta=0.499)
         for box in _movers(given, picture, shown[0], neighbours):  # their repairs are taken back
             picture[box], masks[:, *box], shown[:, *box] = given[box], 0, 0
-        chroma = _chroma_change(aligned, neighbours, given, picture, masks, strengths)
+        adjacent = [neighbour for lag, neighbour in neighbours.items() if abs(lag) == 1]
+        chroma = _chroma_change(aligned, adjacent, given, picture, masks, strengths)
         area = cv2.countNonZero(shown[0] | shown[1]) / (height * width)
     luma = compose.change(frame.picture.luma(), given, picture, masks, strengths)
     gain, offset = _flicker(aligned)
@@ -72,13 +70,33 @@ def finish(
     ]
 
 
+def _neighbours(aligned: Aligned, near: Mapping[int, Aligned]) -> dict[int, Neighbour]:
+    """The adjacent frames, and at a shot's edge the one beyond, by lag."""
+    height, width = aligned.distinct.frame.picture.size
+    cells = np.s_[:, : -(-height // CELL), : -(-width // CELL)]
+
+    def onward(frame: Aligned, lag: int) -> np.ndarray:
+        link = frame.to_next if lag > 0 else frame.to_previous
+        assert link
+        return (link.result().ahead if lag > 0 else link.result().back)[cells]
+
+    found = {lag: (near[lag], onward(aligned, lag)) for lag in (-1, 1) if lag in near}
+    for lag in (-1, 1):
+        if -lag not in near and 2 * lag in near:
+            found[2 * lag] = near[2 * lag], found[lag][1] + onward(near[lag], lag)
+    return found
+
+
 def _movers(
-    given: np.ndarray, picture: np.ndarray, dirt: np.ndarray, neighbours: Sequence[Neighbour]
+    given: np.ndarray, picture: np.ndarray, dirt: np.ndarray, neighbours: Mapping[int, Neighbour]
 ) -> list[movers.Box]:
     if len(neighbours) < 2 or not (boxes := movers.specks(dirt)):
         return []
-    others = [(other.distinct.frame.picture.luma(), flow) for other, flow in neighbours]
-    return list(movers.moving(boxes, given, picture, others))
+    witnesses = [
+        movers.Witness(other.distinct.frame.picture.luma(), flow, lag)
+        for lag, (other, flow) in neighbours.items()
+    ]
+    return list(movers.moving(boxes, given, picture, witnesses))
 
 
 def _chroma_change(

@@ -5,12 +5,13 @@ A flow is float32 (2, H/4, W/4): x then y, in frame pixels. Frame sides are mult
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 CELL = 4
+_SMALL_SIDE = 300
 _DIS_MIN_SIDE = 32  # DIS crashes on smaller pictures
 
 
@@ -29,6 +30,12 @@ class Preset:
     cubic: bool = True
     """Whether pictures are warped bicubically, which takes three times as long as bilinearly."""
 
+    def at(self, size: tuple[int, int]) -> Preset:
+        """For frames of this size. Small ones cost little, and cannot spare the pixels."""
+        if min(size) >= _SMALL_SIDE:
+            return self
+        return replace(self, search=CELL, refine=min(self.refine, 2), guide=CELL)
+
     @property
     def interpolation(self) -> int:
         return cv2.INTER_CUBIC if self.cubic else cv2.INTER_LINEAR
@@ -36,7 +43,7 @@ class Preset:
 
 PRESETS = {
     "dis": Preset(4, 1, 4, 4),
-    "dis-medium": Preset(4, 2, 4, 3, guide=8),
+    "dis-medium": Preset(4, 2, 4, 3),
     "dis-fast": Preset(4, 2, 6, 1),
     "dis-coarse": Preset(8, 4, 4, 1, guide=8, cubic=False),
 }

@@ -104,11 +104,11 @@ class _Shot:
         # An engine with its own motion still needs host flow, for the deflicker and for colour.
         preset = PRESETS.get(runner.engine.manifest.traits.motion, PRESETS["dis-fast"])
         self._repeats = RepeatDetector()
-        self._aligner = Aligner(pool, preset, size)
+        self._aligner = Aligner(pool, preset.at(size), size)
         # A GPU context belongs to the caller's thread.
         self._blocks = Blocks(runner, pool if runner.concurrent else Inline(), size)
         self._order: deque[Aligned] = deque()
-        self._last: Aligned | None = None
+        self._past: deque[Aligned] = deque(maxlen=2)
 
     def push(self, frame: Frame) -> Finished:
         return self._after_repeats(self._repeats.push(frame))
@@ -129,18 +129,19 @@ class _Shot:
         done = []
         for aligned, output in outputs:
             self._order.popleft()
-            neighbours = self._last, self._order[0] if self._order else None
-            needs = [frame.work for frame in (aligned, *neighbours) if frame]
-            frames = self._pool.submit(self._finish, aligned, neighbours, output, needs)
+            near = dict(zip((-1, -2), self._past, strict=False))
+            near |= zip((1, 2), self._order, strict=False)
+            needs = [aligned.work, *(near[lag].work for lag in (-1, 1) if lag in near)]
+            frames = self._pool.submit(self._finish, aligned, near, output, needs)
             done.append((aligned.distinct.frame.index, frames))
-            self._last = aligned
+            self._past.appendleft(aligned)
         return done
 
     def _finish(
         self,
         aligned: Aligned,
-        neighbours: tuple[Aligned | None, Aligned | None],
+        near: dict[int, Aligned],
         output: Future[Output],
         needs: object,
     ) -> list[Restored]:
-        return finish(aligned, *neighbours, output.result(), self._strengths)
+        return finish(aligned, near, output.result(), self._strengths)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, astuple, dataclass
+from functools import cached_property
 from numbers import Real
 
 from ofr_sdk.errors import SettingError
@@ -21,10 +22,10 @@ class Strengths:
                 raise SettingError(f"{name} must be a number from 0 to 1, not {value!r}")
             object.__setattr__(self, name, float(value))
 
-    @property
+    @cached_property
     def all_equal(self) -> bool:
         return len(set(astuple(self))) == 1
 
-    @property
+    @cached_property
     def off(self) -> bool:
         return not any(astuple(self))

@@ -142,14 +142,10 @@ class SamplePicture(ABC):
         return view >> self.coding.shift if self.coding.shift else view
 
     def _values(self, index: int, out: np.ndarray | None = None) -> np.ndarray:
-        samples = self._samples(index)
-        values = np.empty(samples.shape, np.float32) if out is None else out
-        values[...] = samples
-        zero, span = self.coding.levels(index)
-        if zero:
-            values -= zero
-        if span != 1:
-            values *= np.float32(1 / span)
+        samples, (zero, span) = self._samples(index), self.coding.levels(index)
+        if self.coding.bits:
+            return cv2.addWeighted(samples, 1 / span, samples, 0, -zero / span, out, cv2.CV_32F)
+        values = samples.astype(np.float32)
         return _power(values, 1 / GAMMA) if self.coding.linear else values
 
     def _with_change(self, index: int, change: np.ndarray) -> np.ndarray:

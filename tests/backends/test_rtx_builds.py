@@ -75,7 +75,7 @@ def test_a_graph_that_does_not_parse_gives_one_line(engine):
 
 def test_a_tensor_past_two_to_the_31_elements_is_refused(engine):
     with pytest.raises(BackendError, match=r"past TensorRT's 2\^31 elements"):
-        Plans(engine, "tensorrt-rtx", None, PlanCache()).get("fuse", (2**15, 2**14))
+        Plans(engine, "tensorrt-rtx", None, PlanCache()).get("fuse", (2**16, 2**15))
 
 
 def test_tensorrt_refuses_a_network_whose_plugin_was_not_used():

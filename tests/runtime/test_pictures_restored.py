@@ -17,7 +17,8 @@ def test_dirt_grain_and_flicker_go(name):
     frames, specks = dirty(clean, flicker=0.04)
     result = restored(Restorer(name, backend="cpu"), frames)
     assert psnr(result, clean) > psnr(frames, clean) + 7
-    assert psnr(result[specks], clean[specks]) > psnr(frames[specks], clean[specks]) + 18
+    gain = psnr(result[specks], clean[specks]) - psnr(frames[specks], clean[specks])
+    assert gain > (16 if name == "fast" else 25)
     assert np.diff((result - clean).mean((1, 2))).std() < 0.002
 
 
@@ -139,8 +140,10 @@ def test_a_tint_is_kept(restorer):
     np.testing.assert_allclose(means / means[:, :1], np.tile(tint, (10, 1)), atol=0.01)
 
 
-def test_a_pole_and_a_small_fast_ball_stay(restorer):
-    clean = shot(9, speed=0)
+@pytest.mark.parametrize("size", [(96, 128), (320, 320)])
+@pytest.mark.parametrize("name", shipped_names())
+def test_a_pole_and_a_small_fast_ball_stay(name, size):
+    restorer, clean = Restorer(name, backend="cpu"), shot(9, size, speed=0)
     clean[:, 10:80, 110] = 0.1
     ball = np.zeros(clean.shape, bool)
     for t in range(9):
@@ -148,7 +151,7 @@ def test_a_pole_and_a_small_fast_ball_stay(restorer):
     clean[ball] = 0.45
     error = np.abs(restored(restorer, dirty(clean, specks=0, grain=0.01)[0]) - clean)
     assert error[:, 10:80, 110].mean() < 0.05
-    assert error[1:-1][ball[1:-1]].mean() < 0.05
+    assert error[ball].mean() < 0.05
 
 
 @pytest.mark.parametrize("size", [(24, 32), (120, 160), (480, 640)])

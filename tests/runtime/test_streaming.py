@@ -54,7 +54,9 @@ def test_the_engine_equals_the_training_unroll(name):
     # The network sees deflickered frames, while the flow comes from the frames as given.
     steadied = restored(Restorer(name, backend="cpu", dirt=0, scratch=0, grain=0), frames)
     network = checkpoint.load(SHIPPED / f"{name}.safetensors")
-    flows = align(Damaged(frames, frames, frames), PRESETS[network.traits.motion])["flows"]
+    flows = align(Damaged(frames, frames, frames), PRESETS[network.traits.motion].at((64, 80)))[
+        "flows"
+    ]
     clip = [
         dict(
             zip(

@@ -66,9 +66,9 @@ class Head(nn.Module):
             x = self.act(x + mixed(self.review, detail, 2 * detail.abs()))
             regained = self.dropped(evidence(-change)) * self.regain(x)
             filtered = detail * self.shrink(x).sigmoid() + regained + self.paint(x)
-        # Half the logit plus 0.75, clamped: exactly 0 away from damage. The sums are done on the
+        # Exactly 0 up to a logit of -1.5, and 1 from -1. The sums are done on the
         # weights, which spares passes over the picture.
-        weights, biases = (3 * self.masks.weight).chunk(2), (3 * self.masks.bias - 7.5).chunk(2)
+        weights, biases = (12 * self.masks.weight).chunk(2), (12 * self.masks.bias - 21).chunk(2)
         dirt, scratch = (
             F.hardsigmoid(F.conv2d(x, w, b)) for w, b in zip(weights, biases, strict=True)
         )
