@@ -106,7 +106,8 @@ class Aligner:
     def _linked(self, first: Future[np.ndarray], second: Future[np.ndarray]) -> Link:
         a, b = first.result(), second.result()
         ahead, back = flow.flows(a, b, self._preset)
-        change = flicker.measure(flow.reduce(a, flow.CELL), flow.reduce(b, flow.CELL), ahead)
+        scale = self._preset.search
+        change = flicker.measure(flow.reduce(a, scale), flow.reduce(b, scale), ahead / scale)
         return Link(ahead, back, change)
 
 

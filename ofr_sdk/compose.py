@@ -5,6 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from ofr_sdk.flow import median
 from ofr_sdk.strengths import Strengths
 
 _GRAIN_SHIFTS = ((17, 29), (-53, 97))
@@ -46,11 +47,14 @@ def weight(masks: np.ndarray, strengths: Strengths) -> np.ndarray:
 
 
 def _borrowed_grain(change: np.ndarray, damaged: np.ndarray) -> np.ndarray:
-    """The grain that the network found nearby, where there was no damage."""
-    grain, wanted = np.zeros_like(change), np.ones_like(damaged)
-    for shift in _GRAIN_SHIFTS:
+    """The grain that the network found on sound film: nearby, or for a large hole far off."""
+    grain, wanted = np.zeros_like(change), damaged.copy()
+    height, width = change.shape
+    for shift in (*_GRAIN_SHIFTS, (height // 2, 0), (0, width // 2), (height // 2, width // 2)):
         usable = wanted & ~np.roll(damaged, shift, (0, 1))
         np.copyto(grain, -np.roll(change, shift, (0, 1)), where=usable)
         wanted &= ~usable
-    limit = 6 * float(np.median(np.abs(grain[::4, ::4])))
+        if not wanted.any():
+            break
+    limit = 6 * median(np.abs(change[::4, ::4]))
     return np.clip(grain, -limit, limit, out=grain)

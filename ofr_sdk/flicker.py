@@ -12,7 +12,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from ofr_sdk.flow import CELL, median, moments, warp
+from ofr_sdk.flow import median, moments, warp
 
 TERMS = 7
 _GRID = (48, 32)
@@ -44,12 +44,13 @@ class Correction:
 def measure(a: np.ndarray, b: np.ndarray, flow: np.ndarray) -> np.ndarray:
     """The change of each term from a to b, and last that of the plain, unaligned mean.
 
-    The frames are reduced to cells, and the flow is from a.
+    The frames are reduced. The flow is from a, and in their pixels.
     """
-    plain, flow = cv2.mean(b)[0] - cv2.mean(a)[0], flow * (1 / CELL)
+    plain = cv2.mean(b)[0] - cv2.mean(a)[0]
     b = warp(b, flow)
     rows, columns = np.indices(a.shape, np.float32, sparse=True)
-    x, y = columns + flow[0], rows + flow[1]
+    across, down = (cv2.resize(component, a.shape[::-1]) for component in flow)
+    x, y = columns + across, rows + down
     seen = (x > -0.6) & (x < a.shape[1] - 0.4) & (y > -0.6) & (y < a.shape[0] - 0.4)
     difference = b - a
     # Cells that dirt or occlusion spoils lose their vote before they are pooled with good ones.

@@ -183,3 +183,12 @@ def test_a_shots_edge_takes_no_colour_from_its_neighbours_dirt(restorer, edge):
     frames[[1, -2], 4:16, 100:112] = 0.1
     error = (restored(restorer, frames) - clean)[edge, 6:14, 102:110]
     assert abs((error[..., 0] - error[..., 2]).mean()) < 0.02
+
+
+def test_a_large_fill_has_the_grain_of_its_surroundings():
+    clean = shot(7, (320, 480))
+    frames = dirty(clean, specks=0, grain=0.025)[0]
+    frames[3, 90:230, 140:340] = 1
+    result = restored(Restorer(backend="cpu", grain=0, flicker=0), frames)
+    fine = np.diff((result - clean)[3, 150:220, 240:330]).std() / 2**0.5
+    assert 0.7 * 0.025 < fine < 1.4 * 0.025
