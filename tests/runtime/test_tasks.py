@@ -1,0 +1,47 @@
+import threading
+from concurrent.futures import Future
+
+import numpy as np
+import pytest
+from support.shots import dirty, restored, shot
+
+from ofr_sdk import Restorer
+from ofr_sdk.engine import shipped_names
+from ofr_sdk.tasks import Dataflow
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_graph_of_tasks_runs_in_an_order_that_works(seed):
+    rng, start = np.random.default_rng(seed), Future()
+    futures, expected = [start], [1]
+    with Dataflow(3) as pool:
+        for _ in range(200):
+            needs = rng.integers(len(futures), size=2)
+            inputs = [futures[index] for index in needs]
+            futures.append(pool.submit(lambda given: sum(f.result(0) for f in given), inputs))
+            expected.append(sum(expected[index] for index in needs))
+        start.set_result(1)
+        assert [future.result(30) for future in futures] == expected
+
+
+def test_a_waiting_task_holds_no_thread_and_gets_the_error():
+    late = Future()
+    with Dataflow(1) as pool:
+        waiting = pool.submit(Future.result, late)
+        assert pool.submit(int, "7").result(30) == 7
+        late.set_exception(KeyError("frame"))
+        with pytest.raises(KeyError, match="frame"):
+            waiting.result(30)
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_no_task_of_a_restoration_waits_for_another(name, monkeypatch):
+    result = Future.result
+
+    def impatient(future, timeout=None):
+        in_pool = threading.current_thread().name.startswith("ofr")
+        return result(future, 0 if in_pool else timeout)
+
+    monkeypatch.setattr(Future, "result", impatient)
+    frames = dirty(shot(40, (48, 64), "astronaut"))[0]
+    assert len(restored(Restorer(name, backend="cpu", threads=4), frames)) == 40
