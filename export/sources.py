@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ofr_sdk.backends.cache import PlanCache
 from ofr_sdk.engine import SHIPPED
 from ofr_sdk.errors import CheckpointError, SettingError
 from ofr_sdk.export import download as published
+from ofr_sdk.files import cache_folder
 from ofr_sdk.training import checkpoint as checkpoints
 from ofr_sdk.training.networks.anchor import Anchor
 from ofr_sdk.training.networks.base import Network
@@ -41,7 +41,7 @@ def choose(
     if download:
         if model not in (None, "dart"):
             raise SettingError("--download is for --model dart; no other authors publish under MIT")
-        checkpoint = published.download_dart(PlanCache().folder)
+        checkpoint = published.download_dart(cache_folder())
     wrapped = _anchored(anchor_checkpoint, anchor) if anchor_checkpoint else None
     if checkpoint is None and wrapped and model in (None, wrapped.model):
         checkpoint = anchor_checkpoint

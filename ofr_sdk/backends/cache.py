@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ofr_sdk.files import replacing
+from ofr_sdk.files import cache_folder, replacing
 
 FORMAT_VERSION = 1
 SEAL_BYTES = hashlib.sha256().digest_size
@@ -30,8 +30,7 @@ class PlanCache:
         self, folder: str | os.PathLike[str] | None = None, required: bool = False
     ) -> None:
         self.required = required
-        caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        self.folder = Path(folder or os.environ.get("OFR_CACHE_DIR") or caches / "ofr-sdk")
+        self.folder = Path(folder or cache_folder())
 
     def path(self, label: str, key: Any) -> Path:
         return self.folder / f"{label}-{_digest(key)[:16]}.plan"

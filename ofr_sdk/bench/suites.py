@@ -61,7 +61,7 @@ class Bench:
 
     def large(self) -> Iterator[Row]:
         """The same command on 16-bit 2K and 4K scans."""
-        for film in self._films(Film(2048, 1556, 24, "gbrp16le"), Film(4096, 2160, 18, "gbrp16le")):
+        for film in self._films(Film(2048, 1556, 24, "gbrp16le"), Film(4096, 2160, 30, "gbrp16le")):
             for engine in self.engines:
                 yield _row(engine, film, self._restore(film, "--engine", engine))
 
@@ -130,12 +130,12 @@ class Bench:
             yield {"what": model, "seconds": done.seconds, "MB": done.megabytes}
 
     def train(self) -> Iterator[Row]:
-        """`ofr train` for 60 steps, start-up included."""
+        """`ofr train` for 60 steps of four clips, start-up included."""
         data = self.folder / "footage"
         data.mkdir(exist_ok=True)
         shutil.copy(self._path(Film(640, 480, 48)), data)
         for recipe in ("dart", "fast", "mgfrofr"):
-            settings = "--set", "steps=60", "finish.share=0"
+            settings = "--set", "steps=60", "finish.share=0", "batch.clips=4"
             done = cost(*OFR, "train", recipe, "--data", data, "-o", self._fresh(), *settings)
             yield {"what": recipe, "seconds": done.seconds, "MB": done.megabytes}
 

@@ -10,10 +10,10 @@ from typing import Any
 import av
 
 from ofr_sdk.errors import MediaError
-from ofr_sdk.files import replacing
+from ofr_sdk.files import make_durable, replacing
 from ofr_sdk.jobs import record
 from ofr_sdk.jobs.destination import COMPARISON, MASKS, RECORD, REPORT, beside
-from ofr_sdk.jobs.workspace import Part, Workspace, make_durable
+from ofr_sdk.jobs.workspace import Part, Workspace
 from ofr_sdk.jobs.writer import PICTURE, Products, writing
 from ofr_sdk.media.muxing import Excerpt, Muxer
 from ofr_sdk.media.packets import read_packets

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from ofr_sdk.backends.cache import PlanCache
 from ofr_sdk.errors import BackendError
+from ofr_sdk.files import cache_folder
 from ofr_sdk.jobs.options import Options
 from ofr_sdk.jobs.workers import Pool, Worker, WorkerDied
 
@@ -71,7 +71,7 @@ def _start_private() -> None:
 
     # Even with usage statistics off, Ray asks cloud metadata servers where it is running, unless
     # its home folder holds a cluster configuration. So it is given a home that does.
-    cache = PlanCache().folder.absolute()
+    cache = cache_folder().absolute()
     home = cache / "ray-home"
     home.mkdir(parents=True, exist_ok=True)
     (home / "ray_bootstrap_config.yaml").write_text("{}")

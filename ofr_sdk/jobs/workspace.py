@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
 import shutil
 import sqlite3
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ofr_sdk.errors import MediaError
-from ofr_sdk.files import replacing
+from ofr_sdk.files import make_durable, replacing
 
 FORMAT_VERSION = 1
 
@@ -96,10 +95,3 @@ class Workspace:
         while part := self.part(start):
             yield part
             start = part.stop
-
-
-def make_durable(path: Path) -> int:
-    """Flush a file to its disk, and return its size."""
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
-    return path.stat().st_size

@@ -3,13 +3,6 @@ from support.reference import write_checkpoint
 from support.training import panning, run_training, write_frames, write_video
 
 
-@pytest.fixture(scope="package", autouse=True)
-def _own_cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("OFR_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        yield
-
-
 @pytest.fixture(scope="package")
 def footage(tmp_path_factory):
     folder = tmp_path_factory.mktemp("footage")
@@ -20,7 +13,7 @@ def footage(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def restorer(_own_cache, footage, tmp_path_factory):
+def restorer(footage, tmp_path_factory):
     """A tiny compact DART after a few steps."""
     folder = tmp_path_factory.mktemp("restorer")
     run_training("dart", footage, folder, changes=["steps=6"])

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support.training import panning, write_frames, write_video
@@ -68,3 +70,11 @@ def test_sequences_are_found_among_other_images(tmp_path):
         "two/shot1_": 9,
         "two/shot2_": 9,
     }
+
+
+def test_evidence_beside_a_restoration_is_no_clip_and_a_colon_is_no_protocol(tmp_path, monkeypatch):
+    for name in "reel:1.mkv", "reel:1.mkv.ofr-masks.mkv":
+        write_video(tmp_path / name, panning(3))
+    monkeypatch.chdir(tmp_path)
+    (clip,) = find_clips(Path())
+    assert (clip.name, len(list(clip.frames()))) == ("reel:1", 3)

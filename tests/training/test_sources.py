@@ -12,8 +12,8 @@ from ofr_sdk.errors import MediaError
 from ofr_sdk.manifest import Traits
 from ofr_sdk.training.data.clips import find_clips
 from ofr_sdk.training.data.feeds import batches
-from ofr_sdk.training.data.loader import Loader
 from ofr_sdk.training.data.footage import Footage, training_clips
+from ofr_sdk.training.data.loader import Loader
 from ofr_sdk.training.data.sources import Pairs
 from ofr_sdk.training.inputs import Inputs, Sources
 from ofr_sdk.training.recipe import Batch, Data, load_recipe

@@ -14,12 +14,12 @@ import cv2
 import numpy as np
 
 from ofr_sdk.errors import MediaError
+from ofr_sdk.media.sequences import IMAGE_CODECS, VIDEO_SUFFIXES
 
 IMAGES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".pgm", ".ppm"}
-VIDEOS = {".mp4", ".mkv", ".mov", ".avi", ".webm", ".m4v", ".mxf", ".mpg", ".mpeg", ".ts", ".y4m"}
-VIDEOS |= {".mts", ".m2ts", ".wmv", ".ogv", ".flv", ".dv", ".vob", ".nut"}
-SCANS = {".dpx", ".exr"}
-"""Images that FFmpeg reads and OpenCV does not."""
+SCANS = IMAGE_CODECS.keys() - IMAGES
+"""Images that are left to FFmpeg."""
+_EVIDENCE = re.compile(r"\.ofr-\w+\.\w+$")  # the masks and comparisons beside a restoration
 _LONG_RUN = 8
 
 
@@ -103,7 +103,7 @@ def _walk(root: Path, folder: Path, above: frozenset[Path]) -> Iterator[Clip]:
     for path in entries:
         if path.is_dir():
             yield from _walk(root, path, above | {folder.resolve()})
-        elif path.suffix.lower() in VIDEOS:
+        elif path.suffix.lower() in VIDEO_SUFFIXES and not _EVIDENCE.search(path.name):
             yield Clip(name(path), path)
 
 
@@ -131,7 +131,7 @@ def _indexed(path: Path, *stamp: int) -> list[int | None]:
     import av
 
     try:
-        with av.open(path) as container:
+        with av.open(path.absolute()) as container:
             packets = container.demux(_stream(container, path))
             times = [p.pts for p in packets if p.size and not p.is_discard]
     except av.FFmpegError as error:
@@ -152,7 +152,7 @@ def _decode(path: Path, start: int) -> Iterator[Any]:
     try:
         time = _times(path)[start] if start else None
         if time is not None:
-            with av.open(path) as container:
+            with av.open(path.absolute()) as container:
                 stream = _stream(container, path)
                 container.seek(time, stream=stream)
                 frames = container.decode(stream)
@@ -162,7 +162,7 @@ def _decode(path: Path, start: int) -> Iterator[Any]:
                     yield first
                     yield from frames
                     return
-        with av.open(path) as container:
+        with av.open(path.absolute()) as container:
             yield from islice(container.decode(_stream(container, path)), start, None)
     except av.FFmpegError as error:
         raise MediaError(f"{path}: not a readable video: {error.strerror}") from error

@@ -11,9 +11,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ofr_sdk.backends.cache import PlanCache
 from ofr_sdk.errors import FrameError, MediaError
-from ofr_sdk.files import replacing
+from ofr_sdk.files import cache_folder, replacing
 from ofr_sdk.pictures import picture_of
 from ofr_sdk.training.damage.fields import Rng
 from ofr_sdk.training.data.clips import Clip, find_clips
@@ -135,4 +134,4 @@ class _Cache(Sequence[np.ndarray]):
 def _cache_file(clip: Clip, short_side: int) -> Path:
     stamps = [(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in clip.images or [clip.path]]
     key = ascii((_CACHE_VERSION, str(clip.path.resolve()), stamps, short_side))
-    return PlanCache().folder / "footage" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.luma"
+    return cache_folder() / "footage" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.luma"
