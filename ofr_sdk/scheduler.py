@@ -21,7 +21,7 @@ from ofr_sdk.tiles import tiled
 
 MAX_DELAY = 64
 """A frame comes out before this many more have gone in."""
-_MAX_BUSY_PIXELS = 20_000_000  # in frames that the threads have still to finish
+_MAX_BUSY_PIXELS = 16_000_000  # in frames that the threads have still to finish
 
 Finished = list[tuple[int, Future[list[Restored]]]]
 """Results to come, each with the index of its first frame."""
@@ -105,7 +105,6 @@ class _Shot:
         preset = PRESETS.get(runner.engine.manifest.traits.motion, PRESETS["dis-fast"])
         self._repeats = RepeatDetector()
         self._aligner = Aligner(pool, preset.at(size), size)
-        # A GPU context belongs to the caller's thread.
         self._blocks = Blocks(runner, pool if runner.concurrent else Inline(), size)
         self._order: deque[Aligned] = deque()
         self._past: deque[Aligned] = deque(maxlen=2)

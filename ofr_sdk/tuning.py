@@ -7,7 +7,7 @@ import platform
 
 import cv2
 
-_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # glibc's malloc.h
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # glibc's malloc.h
 
 
 def own_the_process() -> None:
@@ -16,6 +16,6 @@ def own_the_process() -> None:
     if platform.libc_ver()[0] == "glibc":
         # By default each freed frame goes back to the system, and is faulted in again page by page.
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_MMAP_MAX, 0)
-        mallopt(_ARENA_MAX, 1)  # only the main arena holds blocks past 64 MiB
+        mallopt(_MMAP_THRESHOLD, 28 * 2**20)  # a 4K plane still does, or the gaps would add up
+        mallopt(_ARENA_MAX, 1)  # so that all threads reuse the same blocks
         mallopt(_TRIM_THRESHOLD, 2**31 - 1)
