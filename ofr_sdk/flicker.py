@@ -48,9 +48,9 @@ def measure(a: np.ndarray, b: np.ndarray, flow: np.ndarray) -> np.ndarray:
     """
     plain = cv2.mean(b)[0] - cv2.mean(a)[0]
     b = warp(b, flow)
-    rows, columns = np.indices(a.shape, np.float32, sparse=True)
+    rows, columns = (np.arange(side, dtype=np.float32) for side in a.shape)
     across, down = (cv2.resize(component, a.shape[::-1]) for component in flow)
-    x, y = columns + across, rows + down
+    x, y = columns + across, rows[:, None] + down
     seen = (x > -0.6) & (x < a.shape[1] - 0.4) & (y > -0.6) & (y < a.shape[0] - 0.4)
     difference = b - a
     # Cells that dirt or occlusion spoils lose their vote before they are pooled with good ones.

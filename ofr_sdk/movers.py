@@ -30,8 +30,8 @@ def specks(dirt: np.ndarray) -> list[Box]:
     size = (dirt.shape[1] + 1) // 2, (dirt.shape[0] + 1) // 2
     found = (cv2.resize(dirt, size, interpolation=cv2.INTER_NEAREST) > 150).view(np.uint8)
     # Patches under 4 pixels a side are left out: they are many, and too small to recognise.
-    found = cv2.dilate(cv2.erode(found, _PAIR, anchor=(0, 0)), _PAIR, anchor=(1, 1))
-    outlines, _ = cv2.findContours(found, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    solid = cv2.dilate(cv2.erode(found, _PAIR, anchor=(0, 0)), _PAIR, anchor=(1, 1))
+    outlines, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     boxes = [cv2.boundingRect(outline) for outline in outlines]
     longest = _SIDE * _scale(dirt) / 2
     boxes = [box for box in boxes if max(box[2:]) <= longest]

@@ -66,6 +66,7 @@ class Head(nn.Module):
             x = self.act(x + mixed(self.review, detail, 2 * detail.abs()))
             regained = self.dropped(evidence(-change)) * self.regain(x)
             filtered = detail * self.shrink(x).sigmoid() + regained + self.paint(x)
+        assert self.masks.bias is not None
         # Exactly 0 up to a logit of -1.5, and 1 from -1. The sums are done on the
         # weights, which spares passes over the picture.
         weights, biases = (12 * self.masks.weight).chunk(2), (12 * self.masks.bias - 21).chunk(2)
