@@ -20,6 +20,7 @@ Box = tuple[slice, slice]
 _CANDIDATES = 8  # the largest specks of a frame; more would cost time on dirty film
 _SIDE, _STEP = 24, 32  # the largest object and step, in pixels of a 480-line frame
 _MARGIN = 2
+_SAMPLES = 28  # a side, at which a speck is compared
 _MISMATCH = 0.25
 _FAINT = 0.1  # contrast under which grain would match a speck anywhere
 _PAIR, _AROUND = np.ones((2, 2), np.uint8), np.ones((3, 3), np.uint8)
@@ -98,9 +99,14 @@ def _matches(look: np.ndarray, removed: np.ndarray, view: _View) -> np.ndarray:
     """The steps at which a witness has the same body, new there, with nothing else new around."""
     steps = _same_heart(look, removed, view)  # which is quick, and leaves few
     if steps.any():
+        shape = look.shape
         body = (removed > 0.1 * removed.max()).astype(np.float32)
-        seen, new = (sliding_window_view(plane, look.shape)[steps] for plane in view)
-        unlike = _sums(np.square(seen - look), body) + _sums(new, 1 - cv2.dilate(body, _AROUND))
+        surround = 1 - cv2.dilate(body, _AROUND)
+        stride = -(-max(look.shape) // _SAMPLES)  # so that a large frame's specks cost no more
+        some = np.s_[..., ::stride, ::stride]
+        look, removed, body, surround = (plane[some] for plane in (look, removed, body, surround))
+        seen, new = (sliding_window_view(plane, shape)[some][steps] for plane in view)
+        unlike = _sums(np.square(seen - look), body) + _sums(new, surround)
         steps[steps.nonzero()] = unlike < _MISMATCH * np.minimum(removed.sum(), _sums(new, body))
     return steps
 
@@ -110,8 +116,10 @@ def _same_heart(look: np.ndarray, removed: np.ndarray, view: _View) -> np.ndarra
     x, y = cv2.minMaxLoc(cv2.blur(removed, (3, 3)))[3]
     count = len(view.seen) - len(look) + 1
     steps = np.s_[y : y + count, x : x + count]
+    corners = np.maximum(view.new[:count, :count], view.new[-count:, -count:])
     allowed = np.minimum(view.new[steps], 0.4 * removed[y, x]) / 1.5
     match = np.square(view.seen[steps] - look[y, x]) < allowed
+    match &= corners < 0.4 * removed[y, x]  # or all of a large blotch would be left to test
     still = np.s_[count // 2 - 1 : count // 2 + 2]
     match[still, still] = False  # it must have moved
     return match

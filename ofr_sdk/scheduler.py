@@ -11,7 +11,7 @@ from ofr_sdk.backends.base import Runner
 from ofr_sdk.blocks import Blocks, Output, block_sizes
 from ofr_sdk.errors import SettingError
 from ofr_sdk.finish import finish
-from ofr_sdk.flow import PRESETS
+from ofr_sdk.flow import preset_for
 from ofr_sdk.repeats import Distinct, RepeatDetector
 from ofr_sdk.results import Picture, Restored
 from ofr_sdk.shots import Frame, ShotDetector
@@ -101,8 +101,7 @@ class _Shot:
         self, runner: Runner, strengths: Strengths, pool: Executor, size: tuple[int, int]
     ) -> None:
         self._strengths, self._pool = strengths, pool
-        # An engine with its own motion still needs host flow, for the deflicker and for colour.
-        preset = PRESETS.get(runner.engine.manifest.traits.motion, PRESETS["dis-fast"])
+        preset = preset_for(runner.engine.manifest.traits.motion)
         self._repeats = RepeatDetector()
         self._aligner = Aligner(pool, preset.at(size), size)
         self._blocks = Blocks(runner, pool if runner.concurrent else Inline(), size)
@@ -143,4 +142,5 @@ class _Shot:
         output: Future[Output],
         needs: object,
     ) -> list[Restored]:
+        """`needs` is there for the pool, which waits for the futures in it."""
         return finish(aligned, near, output.result(), self._strengths)

@@ -12,7 +12,7 @@ from ofr_sdk.backends.base import Runner
 from ofr_sdk.backends.cpu_scan import with_cpu_scan
 from ofr_sdk.engine import Engine
 from ofr_sdk.errors import EngineError
-from ofr_sdk.flow import PRESETS, warp
+from ofr_sdk.flow import preset_for, warp
 from ofr_sdk.recurrence import Tensor, Tensors
 
 _WORTH_LOADING, _LARGE = 100_000, 4_000_000  # pixels
@@ -47,10 +47,8 @@ class CpuRunner(Runner):
         options.enable_cpu_mem_arena = not large
         options.enable_mem_pattern = not (large or engine.manifest.traits.working_bytes)
         options.log_severity_level = 3
-        for spec in (s for stage in engine.manifest.stages.values() for s in stage.inputs.values()):
-            for name, length in zip(spec.shape, spec.shape_at(*size), strict=True) if size else ():
-                if isinstance(name, str):
-                    options.add_free_dimension_override_by_name(name, length)
+        if size:
+            _fix_dimensions(options, engine, size)
         self._sessions = {}
         for stage in engine.graphs.keys() - {"warp"}:
             try:
@@ -68,10 +66,18 @@ class CpuRunner(Runner):
 
     def run(self, stage: str, tensors: Mapping[str, Tensor]) -> Tensors:
         if stage == "warp":  # OpenCV is several times faster than GridSample
-            kind = PRESETS[self.engine.manifest.traits.motion].interpolation
+            kind = preset_for(self.engine.manifest.traits.motion).interpolation
             return {"warped": warp(tensors["image"][0], tensors["flow"][0], kind)[None]}
         spec = self.engine.manifest.stages[stage]
         names = list(spec.outputs)
         with self._turn:
             outputs = self._sessions[stage].run(names, {n: tensors[n] for n in spec.inputs})
         return dict(zip(names, outputs, strict=True))
+
+
+def _fix_dimensions(options: ort.SessionOptions, engine: Engine, size: tuple[int, int]) -> None:
+    for stage in engine.manifest.stages.values():
+        for spec in stage.inputs.values():
+            for name, length in zip(spec.shape, spec.shape_at(*size), strict=True):
+                if isinstance(name, str):
+                    options.add_free_dimension_override_by_name(name, length)

@@ -67,8 +67,8 @@ class Head(nn.Module):
             regained = self.dropped(evidence(-change)) * self.regain(x)
             filtered = detail * self.shrink(x).sigmoid() + regained + self.paint(x)
         assert self.masks.bias is not None
-        # Exactly 0 up to a logit of -1.5, and 1 from -1. The sums are done on the
-        # weights, which spares passes over the picture.
+        # Exactly 0 up to a logit of -1.5, and 1 from -1. The sums are done on the weights, which
+        # spares passes over the picture.
         weights, biases = (12 * self.masks.weight).chunk(2), (12 * self.masks.bias - 21).chunk(2)
         dirt, scratch = (
             F.hardsigmoid(F.conv2d(x, w, b)) for w, b in zip(weights, biases, strict=True)
