@@ -55,7 +55,10 @@ def starting_network(recipe: Recipe, inputs: Inputs) -> Network:
         if getattr(old.corrector, "config", None) != config:
             old.corrector = Anchor(config)
         return old
-    if old and old.model == recipe.model:
+    if isinstance(old, Compact) and changes.get("separable") == (not old.config.separable):
+        log.info("%s has other layers than the recipe's network, and keeps its own design", path)
+        changes = asdict(old.config)
+    elif old and old.model == recipe.model:
         changes = asdict(old.config) | changes
     changes["model"] = recipe.model
     network: Network

@@ -2,10 +2,15 @@
 
 from pathlib import Path
 
+import torch
+from safetensors.torch import load_file
 from support.shots import dirty, psnr, restored, shot
 
 from ofr_sdk import Engine, Restorer
 from ofr_sdk.export.torch_runner import TorchEngine
+from ofr_sdk.training.inputs import Inputs
+from ofr_sdk.training.recipe import load_recipe
+from ofr_sdk.training.start import starting_network
 
 STORED = Path(__file__).parents[1] / "support" / "stored"
 
@@ -22,3 +27,9 @@ def test_a_checkpoint_still_gives_what_its_engine_gives():
     )
     assert psnr(then, frames) < 40
     assert psnr(now, then) > 80
+
+
+def test_fine_tuning_starts_from_the_whole_of_a_checkpoint():
+    start = STORED / "dart-1.safetensors"
+    network = starting_network(load_recipe("dart"), Inputs(Path(), start=start))
+    torch.testing.assert_close(dict(network.state_dict()), load_file(start), rtol=0, atol=0)
