@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -137,16 +138,23 @@ def test_a_run_that_failed_at_once_leaves_its_folder_free(footage, tmp_path):
     run_training("dart", footage, tmp_path)
 
 
-def test_termination_saves_the_step_in_hand(footage, tmp_path, monkeypatch):
-    take_step = Trainer.take_step
+@pytest.mark.parametrize("workers", [0, 1])
+def test_termination_saves_the_step_in_hand(workers, footage, tmp_path, monkeypatch):
+    take_step, others = Trainer.take_step, set(multiprocessing.active_children())
 
     def terminated_in_the_second(self, batch):
         if self.step == 1:
             signal.raise_signal(signal.SIGTERM)
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.terminate()
+                worker.join(0.5)
+                assert worker.is_alive()
         return take_step(self, batch)
 
     monkeypatch.setattr(Trainer, "take_step", terminated_in_the_second)
-    assert main(train_arguments("dart", footage, tmp_path)) == 130
+    assert (
+        main(train_arguments("dart", footage, tmp_path, changes=[f"run.workers={workers}"])) == 130
+    )
     assert checkpoint.provenance(tmp_path / "model.safetensors")["steps"] == 2
 
 

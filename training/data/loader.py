@@ -16,6 +16,7 @@ from ofr_sdk.errors import OfrError
 from ofr_sdk.recurrence import Tensors
 
 Arrays = dict[str, np.ndarray]
+_GRACE = 30  # seconds
 
 
 @dataclass(frozen=True)
@@ -54,4 +55,6 @@ class _Items(Dataset):
 
 def _settle(worker: int) -> None:
     cv2.setNumThreads(1)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the trainer finishes its step, and then stops us
+    # A terminal or a cluster signals every process. The trainer needs us until it has saved.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: signal.alarm(_GRACE))
