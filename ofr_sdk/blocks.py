@@ -17,7 +17,6 @@ import numpy as np
 from ofr_sdk import recurrence
 from ofr_sdk.alignment import Aligned, Link, pad
 from ofr_sdk.backends.base import Runner
-from ofr_sdk.errors import EngineError
 from ofr_sdk.flicker import Correction
 from ofr_sdk.flow import CELL
 from ofr_sdk.graph_motion import GraphMotion
@@ -190,11 +189,7 @@ class Blocks:
         result = recurrence.fuse(
             runner, encoded.result(), forward.result(), backward.result()[position]
         )
-        picture = runner.download(result["picture"])[0]
-        if not np.isfinite(picture.sum()):
-            raise EngineError(
-                f"{runner.engine.name}: the {runner.name} back end gave NaN or infinity"
-            )
+        picture = runner.picture(result)
         low, high = self._traits.value_range
         luma = picture[0] if len(picture) == 1 else np.tensordot(_LUMA, picture, 1)
         if (low, high) != (0, 1):

@@ -63,7 +63,7 @@ def reduce(plane: np.ndarray, factor: int) -> np.ndarray:
 
 
 def median(values: np.ndarray) -> float:
-    """The upper middle value. On a small array, `np.median` spends four times as long on checks."""
+    """The upper middle value. On a small array, `np.median` spends most of its time on checks."""
     return float(np.partition(values, values.size // 2, None)[values.size // 2])
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ofr_sdk import memory, recurrence
 from ofr_sdk.backends.base import Runner
-from ofr_sdk.errors import EngineError, SettingError
+from ofr_sdk.errors import SettingError
 from ofr_sdk.graph_motion import GraphMotion
 from ofr_sdk.recurrence import Tensor, Tensors
 from ofr_sdk.results import Picture, Restored
@@ -123,11 +123,7 @@ class PublishedScheduler:
             if place < self._written:
                 continue
             result = recurrence.fuse(runner, encoded[place], forward, backward.pop())
-            rgb = runner.download(result["picture"])[0, :, rows, columns]
-            if not np.isfinite(rgb.sum()):
-                raise EngineError(
-                    f"{runner.engine.name}: the {runner.name} back end gave NaN or infinity"
-                )
+            rgb = runner.picture(result)[:, rows, columns]
             rgb = ((rgb - black) / (white - black)).clip(0, 1)
             done.append(Restored(window[place][0].replaced(rgb), self._count))
             self._count += 1

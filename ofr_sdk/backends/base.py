@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from ofr_sdk.engine import Engine
+from ofr_sdk.errors import EngineError
 from ofr_sdk.recurrence import Tensor, Tensors
 
 
@@ -44,6 +45,13 @@ class Runner(ABC):
     @abstractmethod
     def run(self, stage: str, tensors: Mapping[str, Tensor]) -> Tensors:
         """Run a stage on those of `tensors` that it names."""
+
+    def picture(self, result: Tensors) -> np.ndarray:
+        """A result's (C, H, W) picture on the host. Raises EngineError unless it is finite."""
+        picture = self.download(result["picture"])[0]
+        if not np.isfinite(picture.sum()):
+            raise EngineError(f"{self.engine.name}: the {self.name} back end gave NaN or infinity")
+        return picture
 
     def inputs(self, stage: str) -> Collection[str]:
         spec = self.engine.manifest.stages.get(stage)
