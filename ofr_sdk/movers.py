@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ofr_sdk.flow import CELL, median
 
@@ -20,7 +19,7 @@ Box = tuple[slice, slice]
 _CANDIDATES = 8  # the largest specks of a frame; more would cost time on dirty film
 _SIDE, _STEP = 24, 32  # the largest object and step, in pixels of a 480-line frame
 _MARGIN = 2
-_SAMPLES = 28  # a side, at which a speck is compared
+_SAMPLES = 12  # a side, at which a speck is compared
 _MISMATCH = 0.25
 _FAINT = 0.1  # contrast under which grain would match a speck anywhere
 _PAIR, _AROUND = np.ones((2, 2), np.uint8), np.ones((3, 3), np.uint8)
@@ -53,80 +52,79 @@ class Witness(NamedTuple):
     """How many frames later it is: -2, -1, 1 or 2."""
 
 
-class _View(NamedTuple):
-    """What a witness shows around a speck."""
-
-    seen: np.ndarray
-    new: np.ndarray
-    """The square of what it shows that the repaired frame does not."""
-
-
 def moving(
     boxes: Sequence[Box], given: np.ndarray, picture: np.ndarray, witnesses: Sequence[Witness]
 ) -> Iterator[Box]:
     """Those specks that are objects, as two other frames bear out. The nearer comes first."""
-    reach = int(_STEP * _scale(given))
+    near, far = witnesses
     for box in boxes:
-        look, removed = given[box], np.square(given[box] - picture[box])
+        removed = np.square(given[box] - picture[box])
         if removed.max() < _FAINT**2:
             continue
-        near, far = witnesses
-        steps = _matches(look, removed, _view(box, look.shape, reach, picture, near))
-        if steps.any():
-            further = _matches(look, removed, _view(box, look.shape, reach, picture, far))
+        speck = _Speck(box, given[box], removed, picture)
+        if (steps := speck.steps(near)).any():
+            further = cv2.dilate(speck.steps(far).view(np.uint8), _AROUND)
             ratio = far.lag * near.lag  # of the two steps, at an even speed
-            if cv2.dilate(further.view(np.uint8), _AROUND)[::ratio, ::ratio][steps].any():
+            if further[::ratio, ::ratio][steps].any():
                 yield box
 
 
-def _view(
-    box: Box, shape: tuple[int, ...], reach: int, picture: np.ndarray, witness: Witness
-) -> _View:
-    x, y = box[1].start + (shape[1] - 1) / 2, box[0].start + (shape[0] - 1) / 2
-    size = [side + 2 * reach * abs(witness.lag) for side in shape[::-1]]
-    # An object drags the flow along with it, so that of its surroundings is taken.
-    around = (
-        slice(max(0, int(c) - 2 * reach) // CELL, (int(c) + 2 * reach) // CELL, 3) for c in (y, x)
-    )
-    across, down = map(median, witness.flow[:, *around])
-    background = cv2.getRectSubPix(picture, size, (x, y))
-    new = cv2.getRectSubPix(witness.luma, size, (x + across, y + down)) - background
-    new -= cv2.mean(new)[0]
-    return _View(background + new, new * new)
+class _Speck:
+    """How it looked, and the square of what the network `removed` to make `picture`."""
 
+    def __init__(
+        self, box: Box, look: np.ndarray, removed: np.ndarray, picture: np.ndarray
+    ) -> None:
+        self._look, self._removed, self._picture = look, removed, picture
+        self._centre = [(s.start + (n - 1) / 2) for s, n in zip(box, look.shape, strict=True)][::-1]
+        self._reach = int(_STEP * _scale(picture))
 
-def _matches(look: np.ndarray, removed: np.ndarray, view: _View) -> np.ndarray:
-    """The steps at which a witness has the same body, new there, with nothing else new around."""
-    steps = _same_heart(look, removed, view)  # which is quick, and leaves few
-    if steps.any():
-        shape = look.shape
-        body = (removed > 0.1 * removed.max()).astype(np.float32)
-        surround = 1 - cv2.dilate(body, _AROUND)
-        stride = -(-max(look.shape) // _SAMPLES)  # so that a large frame's specks cost no more
-        some = np.s_[..., ::stride, ::stride]
-        look, removed, body, surround = (plane[some] for plane in (look, removed, body, surround))
-        seen, new = (sliding_window_view(plane, shape)[some][steps] for plane in view)
-        unlike = _sums(np.square(seen - look), body) + _sums(new, surround)
-        steps[steps.nonzero()] = unlike < _MISMATCH * np.minimum(removed.sum(), _sums(new, body))
-    return steps
+    def steps(self, witness: Witness) -> np.ndarray:
+        """Where a witness has the same body, new there, with nothing else new around."""
+        seen, new = self._view(witness)
+        steps = self._same_heart(seen, new)  # which is quick, and leaves few
+        if len(places := np.flatnonzero(steps)):
+            stride = -(-max(self._look.shape) // _SAMPLES)
+            body = (self._removed > 0.1 * self._removed.max()).astype(np.float32)
+            look, removed, body, surround = (
+                plane[::stride, ::stride].ravel()
+                for plane in (self._look, self._removed, body, 1 - cv2.dilate(body, _AROUND))
+            )
+            width = seen.shape[1]
+            rows, columns = (np.arange(0, side, stride) for side in self._look.shape)
+            corners = places + places // len(steps) * (width - len(steps))
+            samples = corners[:, None] + (width * rows[:, None] + columns).ravel()
+            seen, new = seen.take(samples), new.take(samples)
+            unlike = np.square(seen - look) @ body + new @ surround
+            steps.put(places, unlike < _MISMATCH * np.minimum(removed.sum(), new @ body))
+        return steps
 
+    def _view(self, witness: Witness) -> tuple[np.ndarray, np.ndarray]:
+        """What a witness shows around the speck, and the square of what the picture does not."""
+        (x, y), reach = self._centre, self._reach
+        size = [side + 2 * reach * abs(witness.lag) for side in self._look.shape[::-1]]
+        # An object drags the flow along with it, so that of its surroundings is taken.
+        around = (
+            slice(max(0, int(c) - 2 * reach) // CELL, (int(c) + 2 * reach) // CELL, reach // 6)
+            for c in (y, x)
+        )
+        across, down = map(median, witness.flow[:, *around])
+        background = cv2.getRectSubPix(self._picture, size, (x, y))
+        seen = cv2.getRectSubPix(witness.luma, size, (x + across, y + down))
+        seen -= cv2.mean(seen)[0] - cv2.mean(background)[0]
+        return seen, np.square(seen - background)
 
-def _same_heart(look: np.ndarray, removed: np.ndarray, view: _View) -> np.ndarray:
-    """The steps at which a witness has something new, as bright as the speck is at its heart."""
-    x, y = cv2.minMaxLoc(cv2.blur(removed, (3, 3)))[3]
-    count = len(view.seen) - len(look) + 1
-    steps = np.s_[y : y + count, x : x + count]
-    corners = np.maximum(view.new[:count, :count], view.new[-count:, -count:])
-    allowed = np.minimum(view.new[steps], 0.4 * removed[y, x]) / 1.5
-    match = np.square(view.seen[steps] - look[y, x]) < allowed
-    match &= corners < 0.4 * removed[y, x]  # or all of a large blotch would be left to test
-    still = np.s_[count // 2 - 1 : count // 2 + 2]
-    match[still, still] = False  # it must have moved
-    return match
-
-
-def _sums(patches: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return np.einsum("nyx,yx->n", patches, weights)
+    def _same_heart(self, seen: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """The steps at which there is something new, as bright as the speck is at its heart."""
+        x, y = cv2.minMaxLoc(cv2.blur(self._removed, (3, 3)))[3]
+        count, limit = len(seen) - len(self._look) + 1, 0.4 * self._removed[y, x]
+        steps = np.s_[y : y + count, x : x + count]
+        match = 1.5 * np.square(seen[steps] - self._look[y, x]) < np.minimum(new[steps], limit)
+        calm = new < limit  # at the corners, or all of a large blotch would be left to test
+        match &= calm[:count, :count] & calm[-count:, -count:]
+        still = np.s_[count // 2 - 1 : count // 2 + 2]
+        match[still, still] = False  # it must have moved
+        return match
 
 
 def _scale(plane: np.ndarray) -> float:
