@@ -13,14 +13,16 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ofr_sdk.flow import CELL, median
+from ofr_sdk.flow import CELL, median, reduce
 
 Box = tuple[slice, slice]
-_CANDIDATES = 8  # the largest specks of a frame; more would cost time on dirty film
-_SIDE, _STEP = 24, 32  # the largest object and step, in pixels of a 480-line frame
+_CANDIDATES = 10  # the largest specks of a frame; more would cost time on dirty film
+_SIDE = 40  # of the largest object, in pixels of a 480-line frame
+_STEPS = 32, 48  # the longest that a small and a large one may take, likewise
 _MARGIN = 2
+_LEAST = 9  # pixels across, to which a speck may be reduced
 _SAMPLES = 12  # a side, at which a speck is compared
-_MISMATCH = 0.25
+_MISMATCH = 0.3
 _FAINT = 0.1  # contrast under which grain would match a speck anywhere
 _PAIR, _AROUND = np.ones((2, 2), np.uint8), np.ones((3, 3), np.uint8)
 
@@ -58,10 +60,9 @@ def moving(
     """Those specks that are objects, as two other frames bear out. The nearer comes first."""
     near, far = witnesses
     for box in boxes:
-        removed = np.square(given[box] - picture[box])
-        if removed.max() < _FAINT**2:
+        if cv2.norm(given[box], picture[box], cv2.NORM_INF) < _FAINT:
             continue
-        speck = _Speck(box, given[box], removed, picture)
+        speck = _Speck(box, given, picture)
         if (steps := speck.steps(near)).any():
             further = cv2.dilate(speck.steps(far).view(np.uint8), _AROUND)
             ratio = far.lag * near.lag  # of the two steps, at an even speed
@@ -70,14 +71,17 @@ def moving(
 
 
 class _Speck:
-    """How it looked, and the square of what the network `removed` to make `picture`."""
+    """What the network took from `given` to make `picture`. A large one is looked at reduced."""
 
-    def __init__(
-        self, box: Box, look: np.ndarray, removed: np.ndarray, picture: np.ndarray
-    ) -> None:
-        self._look, self._removed, self._picture = look, removed, picture
-        self._centre = [(s.start + (n - 1) / 2) for s, n in zip(box, look.shape, strict=True)][::-1]
-        self._reach = int(_STEP * _scale(picture))
+    def __init__(self, box: Box, given: np.ndarray, picture: np.ndarray) -> None:
+        sides = given[box].shape
+        self._y, self._x = (s.start + (side - 1) / 2 for s, side in zip(box, sides, strict=True))
+        self._factor = 1 << max(0, (min(sides) // _LEAST).bit_length() - 1)
+        self._shape = [side // self._factor + 2 * (self._factor > 1) for side in sides]
+        shortest, longest = (int(step * _scale(picture)) for step in _STEPS)
+        self._picture, self._reach = picture, min(max(3 * min(sides), shortest), longest)
+        self._look = self._patch(given, 0)
+        self._removed = np.square(self._look - self._patch(picture, 0))
 
     def steps(self, witness: Witness) -> np.ndarray:
         """Where a witness has the same body, new there, with nothing else new around."""
@@ -101,18 +105,24 @@ class _Speck:
 
     def _view(self, witness: Witness) -> tuple[np.ndarray, np.ndarray]:
         """What a witness shows around the speck, and the square of what the picture does not."""
-        (x, y), reach = self._centre, self._reach
-        size = [side + 2 * reach * abs(witness.lag) for side in self._look.shape[::-1]]
         # An object drags the flow along with it, so that of its surroundings is taken.
+        span = 3 * self._reach // 2
         around = (
-            slice(max(0, int(c) - 2 * reach) // CELL, (int(c) + 2 * reach) // CELL, reach // 6)
-            for c in (y, x)
+            slice(max(0, int(c) - span) // CELL, (int(c) + span) // CELL, span // 12)
+            for c in (self._y, self._x)
         )
-        across, down = map(median, witness.flow[:, *around])
-        background = cv2.getRectSubPix(self._picture, size, (x, y))
-        seen = cv2.getRectSubPix(witness.luma, size, (x + across, y + down))
+        margin = self._reach // self._factor * abs(witness.lag)
+        background = self._patch(self._picture, margin)
+        seen = self._patch(witness.luma, margin, *map(median, witness.flow[:, *around]))
         seen -= cv2.mean(seen)[0] - cv2.mean(background)[0]
         return seen, np.square(seen - background)
+
+    def _patch(
+        self, plane: np.ndarray, margin: int, across: float = 0, down: float = 0
+    ) -> np.ndarray:
+        size = [(side + 2 * margin) * self._factor for side in self._shape[::-1]]
+        patch = cv2.getRectSubPix(plane, size, (self._x + across, self._y + down))
+        return reduce(patch, self._factor)
 
     def _same_heart(self, seen: np.ndarray, new: np.ndarray) -> np.ndarray:
         """The steps at which there is something new, as bright as the speck is at its heart."""
