@@ -31,10 +31,10 @@ class Link(NamedTuple):
 class Aligned:
     distinct: Distinct
     cells: Future[np.ndarray]
-    chroma: Future[colour.Halved | None]
     to_previous: Future[Link] | None = None
     to_next: Future[Link] | None = None
     correction: Future[flicker.Correction] | None = None
+    chroma: Future[colour.Halved | None] | None = None
 
     @property
     def work(self) -> tuple[Future[Any] | None, ...]:
@@ -60,14 +60,14 @@ class Aligner:
         self._history: deque[Future[np.ndarray]] = deque(maxlen=_PAST)
         self._changes: deque[Future[np.ndarray]] = deque()
         self._cells: deque[Future[np.ndarray]] = deque(maxlen=3)
-        self._unlinked: Aligned | None = None
+        self._unlinked: tuple[Aligned, Future[np.ndarray]] | None = None
 
     def push(self, distinct: Distinct) -> list[Aligned]:
-        self._cells.append(self._pool.submit(self._reduced, distinct.frame.picture))
+        plane = self._pool.submit(self._reduced, distinct.frame.picture)
+        self._cells.append(self._pool.submit(self._further_reduced, plane))
         if self._unlinked:
-            self._link(self._unlinked, list(self._cells) if len(self._cells) == 3 else [])
-        chroma = self._pool.submit(colour.of, distinct.frame.picture)
-        self._unlinked = Aligned(distinct, self._cells[-1], chroma)
+            self._link(*self._unlinked, list(self._cells) if len(self._cells) == 3 else [])
+        self._unlinked = Aligned(distinct, self._cells[-1]), plane
         done = []
         while len(self._waiting) > 1 and _span(self._waiting) >= self._ahead:
             done.append(self._release())
@@ -75,11 +75,13 @@ class Aligner:
 
     def flush(self) -> list[Aligned]:
         if self._unlinked:
-            self._link(self._unlinked, [])
+            self._link(*self._unlinked, [])
         return [self._release() for _ in range(len(self._waiting))]
 
-    def _link(self, item: Aligned, cells: list[Future[np.ndarray]]) -> None:
-        guide = self._pool.submit(self._guided, item.distinct.frame.picture, cells)
+    def _link(
+        self, item: Aligned, plane: Future[np.ndarray], cells: list[Future[np.ndarray]]
+    ) -> None:
+        guide = self._pool.submit(_guided, plane, cells) if cells else plane
         if self._guide:
             link = self._pool.submit(self._linked, self._guide, guide)
             self._waiting[-1].to_next = item.to_previous = link
@@ -92,23 +94,27 @@ class Aligner:
         item = self._waiting.popleft()
         changes = [*self._history, *self._changes]
         item.correction = self._pool.submit(_corrected, item.cells, changes, len(self._history))
+        item.chroma = self._pool.submit(colour.of, item.distinct.frame.picture)
         if self._changes:
             self._history.append(self._changes.popleft())
         return item
 
     def _reduced(self, picture: Picture) -> np.ndarray:
-        return flow.reduce(pad(picture.luma(), self._size), self._preset.guide)
+        return flow.reduce(pad(picture.luma(), self._size), self._preset.refine)
 
-    def _guided(self, picture: Picture, cells: list[Future[np.ndarray]]) -> np.ndarray:
-        plane = pad(picture.luma(), self._size)
-        return flow.without_blotches(plane, *(c.result() for c in cells)) if cells else plane
+    def _further_reduced(self, plane: Future[np.ndarray]) -> np.ndarray:
+        return flow.reduce(plane.result(), self._preset.guide // self._preset.refine)
 
     def _linked(self, first: Future[np.ndarray], second: Future[np.ndarray]) -> Link:
         a, b = first.result(), second.result()
         ahead, back = flow.flows(a, b, self._preset)
         scale = self._preset.search
-        change = flicker.measure(flow.reduce(a, scale), flow.reduce(b, scale), ahead / scale)
-        return Link(ahead, back, change)
+        a, b = (flow.reduce(plane, scale // self._preset.refine) for plane in (a, b))
+        return Link(ahead, back, flicker.measure(a, b, ahead / scale))
+
+
+def _guided(plane: Future[np.ndarray], cells: list[Future[np.ndarray]]) -> np.ndarray:
+    return flow.without_blotches(plane.result(), *(other.result() for other in cells))
 
 
 def _span(items: deque[Aligned]) -> int:

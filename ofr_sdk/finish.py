@@ -107,11 +107,11 @@ def _chroma_change(
     masks: np.ndarray,
     strengths: Strengths,
 ) -> np.ndarray | None:
-    if not neighbours or not (own := aligned.chroma.result()) or own.flat:
+    if not neighbours or not (own := _chroma(aligned)) or own.flat:
         return None
     source, gain = aligned.distinct.frame.picture.chroma(), _flicker(aligned)[0]
     assert source is not None
-    others = [(n.chroma.result(), _flicker(n)[0] / gain, flow) for n, flow in neighbours]
+    others = [(_chroma(n), _flicker(n)[0] / gain, flow) for n, flow in neighbours]
     change = colour.change(
         source,
         own.planes,
@@ -126,6 +126,11 @@ def _chroma_change(
     for own_plane, plane in zip(source, change, strict=True):
         cv2.addWeighted(plane, gain * share, own_plane, (gain - 1) * strengths.flicker, 0, plane)
     return change
+
+
+def _chroma(aligned: Aligned) -> colour.Halved | None:
+    assert aligned.chroma
+    return aligned.chroma.result()
 
 
 def _flicker(aligned: Aligned) -> tuple[float, float]:

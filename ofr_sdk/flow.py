@@ -82,8 +82,7 @@ def warp(image: np.ndarray, flow: np.ndarray, interpolation: int = cv2.INTER_CUB
 
 
 def flows(a: np.ndarray, b: np.ndarray, preset: Preset) -> tuple[np.ndarray, np.ndarray]:
-    """The flows from a to b and from b to a, for two luma planes in 0..1."""
-    a, b = reduce(a, preset.refine), reduce(b, preset.refine)
+    """The flows from a to b and from b to a, for luma in 0..1, reduced by `preset.refine`."""
     # In a fade or under flicker, a change of contrast would pass for motion at every edge.
     (mean_a, spread_a), (mean_b, spread_b) = moments(a), moments(b)
     gain = float(np.clip((spread_a + 1e-3) / (spread_b + 1e-3), 0.5, 2))
@@ -106,9 +105,8 @@ def without_blotches(
     A blotch would bend the flow and smear its own repair. The other three arguments are the
     frames reduced by `Preset.guide`. The neighbours are matched with each other, past the blotch.
     """
-    across = cv2.resize(
-        search(reduce(previous, 2), reduce(following, 2)).transpose(1, 2, 0), own.shape[::-1]
-    ).transpose(2, 0, 1)
+    halved = [reduce(frame, 2) for frame in (previous, own, following)]
+    across = search(halved[0], halved[2])
     before, after = (
         warp(p, f, cv2.INTER_LINEAR) for p, f in ((previous, -across), (following, across))
     )
@@ -122,8 +120,8 @@ def without_blotches(
     # What moves fast looks the same so far, but is found again in a neighbour.
     unmatched = np.minimum(
         *(
-            cv2.absdiff(own, warp(other, search(own, other, 6, 0), cv2.INTER_LINEAR))
-            for other in (previous, following)
+            cv2.absdiff(own, warp(other, 2 * search(halved[1], half, 4, 0), cv2.INTER_LINEAR))
+            for other, half in ((previous, halved[0]), (following, halved[2]))
         )
     )
     count, labels = cv2.connectedComponents(found)

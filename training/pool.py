@@ -148,9 +148,9 @@ def align(clip: Damaged, preset: flow.Preset) -> Arrays:
     """(T, C, H, W) arrays. The flow is found as the runtime finds it, on the damaged frames."""
     frames = clip.frames
     cells = [flow.reduce(frame, preset.guide) for frame in frames]
-    guides = list(frames)
+    guides = [flow.reduce(frame, preset.refine) for frame in frames]
     for t in range(1, len(frames) - 1):
-        guides[t] = flow.without_blotches(frames[t], *cells[t - 1 : t + 2])
+        guides[t] = flow.without_blotches(guides[t], *cells[t - 1 : t + 2])
     ahead, back = zip(
         *(flow.flows(guides[t], guides[t + 1], preset) for t in range(len(frames) - 1)), strict=True
     )

@@ -9,7 +9,7 @@ from ofr_sdk import flow
 @pytest.mark.parametrize("speed", [0, 0.4, 6.3])
 def test_both_flows_follow_a_pan_through_dirt_and_flicker(preset, speed):
     a, b = dirty(shot(2, (160, 200), "coins", speed), flicker=0.05)[0]
-    ahead, back = flow.flows(a, b, preset)
+    ahead, back = flow.flows(*(flow.reduce(p, preset.refine) for p in (a, b)), preset)
     assert np.median(np.abs(ahead - np.reshape([-speed, 0], (2, 1, 1)))) < 0.15
     assert np.median(np.abs(back - np.reshape([speed, 0], (2, 1, 1)))) < 0.15
 
