@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import astuple, replace
 from functools import cached_property
 from pathlib import Path
@@ -98,11 +98,11 @@ class Restorer:
                 run.push(frame)
                 while run.ready:
                     yield _shown(run.ready.pop(0), details)
-                if self._stream is not run:
-                    raise OfrError("this stream was abandoned when the restorer began another")
-            self._finish(run)
-            while run.ready:
-                yield _shown(run.ready.pop(0), details)
+                self._check_current(run)
+            for item in run.rest():
+                yield _shown(item, details)
+                if item.index + 1 < run.count:
+                    self._check_current(run)
         finally:
             if self._stream is run:
                 self.reset()
@@ -134,8 +134,7 @@ class Restorer:
         try:
             if not (run and run.pushed):
                 return []
-            self._finish(run)
-            return [_shown(item, details) for item in run.ready]
+            return [_shown(item, details) for item in run.rest()]
         finally:
             self.reset()
 
@@ -172,9 +171,9 @@ class Restorer:
         self._stream = _Stream(scheduler, False if self.as_published else by_field, pushed)
         return self._stream
 
-    def _finish(self, run: _Stream) -> None:
-        run.take(run.scheduler.flush())
-        self._stream = None
+    def _check_current(self, run: _Stream) -> None:
+        if self._stream is not run:
+            raise OfrError("this stream was abandoned when the restorer began another")
 
     def _new_scheduler(self) -> Any:
         if self.as_published:
@@ -209,12 +208,17 @@ class _Stream:
         if self._by_field is None:
             self._by_field = getattr(frame, "interlaced_frame", False)
         self.count += 1
-        self.take(self.scheduler.push(FieldPicture(picture) if self._by_field else picture))
+        done = self.scheduler.push(FieldPicture(picture) if self._by_field else picture)
+        self.ready += map(self._woven, done)
 
-    def take(self, done: list[Restored]) -> None:
-        if self._by_field:
-            done = [r if r.masks is None else replace(r, masks=unfold(r.masks)) for r in done]
-        self.ready += done
+    def rest(self) -> Iterator[Restored]:
+        yield from self.ready
+        yield from map(self._woven, self.scheduler.flush())
+
+    def _woven(self, item: Restored) -> Restored:
+        if self._by_field and item.masks is not None:
+            return replace(item, masks=unfold(item.masks))
+        return item
 
 
 def _shown(item: Restored, details: bool) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 
 from ofr_sdk import memory
@@ -58,14 +59,15 @@ class Scheduler:
             done += self._pending.popleft()[1].result()
         return done
 
-    def flush(self) -> list[Restored]:
-        """Return the rest."""
+    def flush(self) -> Iterator[Restored]:
+        """Yield the rest, each as soon as it is ready."""
         try:
             for frame in self._detector.flush():
                 self._route(frame)
             if self._shot:
                 self._pending += self._shot.flush()
-            return [frame for _, frames in self._pending for frame in frames.result()]
+            while self._pending:
+                yield from self._pending.popleft()[1].result()
         finally:
             self.close()
 

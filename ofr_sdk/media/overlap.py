@@ -16,7 +16,7 @@ U = TypeVar("U")
 
 QUEUE_BYTES = 96 * 2**20
 # The scheduler takes and gives frames a block at a time, so a queue should hold a block.
-QUEUE_FRAMES = 32
+QUEUE_FRAMES = 16
 
 
 class Lane:

@@ -29,7 +29,7 @@ def film(count, height, width):
 def restore(runner, frames, threads=1):
     scheduler = Scheduler(runner, Strengths(), threads)
     done = [item for frame in frames for item in scheduler.push(picture_of(frame))]
-    return np.stack([item.frame for item in done + scheduler.flush()])
+    return np.stack([item.frame for item in [*done, *scheduler.flush()]])
 
 
 def _prepared(runner):
