@@ -43,9 +43,9 @@ class CpuRunner(Runner):
         options = ort.SessionOptions()
         options.intra_op_num_threads = self._threads // side_by_side
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        # Each stage's arena would keep its peak, and a memory pattern doubles a large network's.
-        options.enable_cpu_mem_arena = not large
-        options.enable_mem_pattern = not (large or engine.manifest.traits.working_bytes)
+        # An arena keeps its peak, and a memory pattern adds to that without saving time.
+        options.enable_cpu_mem_arena, options.enable_mem_pattern = not large, False
+        options.add_session_config_entry("session.use_env_allocators", "0" if large else "1")
         options.log_severity_level = 3
         if size:
             _fix_dimensions(options, engine, size)
