@@ -47,11 +47,11 @@ def measure(a: np.ndarray, b: np.ndarray, flow: np.ndarray) -> np.ndarray:
     The frames are reduced. The flow is from a, and in their pixels.
     """
     plain = cv2.mean(b)[0] - cv2.mean(a)[0]
-    b = warp(b, flow)
-    rows, columns = (np.arange(side, dtype=np.float32) for side in a.shape)
-    across, down = (cv2.resize(component, a.shape[::-1]) for component in flow)
-    x, y = columns + across, rows[:, None] + down
-    seen = (x > -0.6) & (x < a.shape[1] - 0.4) & (y > -0.6) & (y < a.shape[0] - 0.4)
+    # They meet halfway. Warping only one would soften it, which would pass for lost contrast.
+    half = np.stack([cv2.resize(component, a.shape[::-1]) for component in flow]) / 2
+    a, b = warp(a, -half, cv2.INTER_LINEAR), warp(b, half, cv2.INTER_LINEAR)
+    rows, columns = (side / 2 - np.abs(np.arange(side) - (side - 1) / 2) for side in a.shape)
+    seen = (np.abs(half[0]) < columns) & (np.abs(half[1]) < rows[:, None])
     difference = b - a
     # Cells that dirt or occlusion spoils lose their vote before they are pooled with good ones.
     unusual = difference - cv2.medianBlur(difference, 5)
@@ -68,7 +68,7 @@ def measure(a: np.ndarray, b: np.ndarray, flow: np.ndarray) -> np.ndarray:
     vote = (vote * np.where((level > 0.985) | (np.abs(level) < 0.004), 0.01, 1)).ravel()
     terms = np.zeros(TERMS)
     terms[0] = median(change)
-    for _ in range(5):
+    for _ in range(4):
         error = np.abs(change - terms @ basis)
         weighted = basis * (vote / (1 + (error / (3 * median(error) + 3e-4)) ** 2) ** 2)
         normal = weighted @ basis.T
