@@ -12,7 +12,7 @@ from ofr_sdk.flow import warp
 from ofr_sdk.results import Picture
 
 _ALLOWANCE = 1.5  # chroma's change, as a multiple of luma's
-_AGREEMENT = 0.008
+_AGREEMENT = 0.004  # how far the mean of three frames may stray from their median
 
 
 class Halved(NamedTuple):
@@ -44,6 +44,7 @@ def change(
     neighbours: Sequence[tuple[np.ndarray, np.ndarray]],
     luma_change: np.ndarray,
     damage: np.ndarray,
+    interpolation: int,
 ) -> np.ndarray:
     """The repair of a frame's (2, h, w) chroma.
 
@@ -57,20 +58,22 @@ def change(
     limit = _sized(allowed, size)
     floor = -limit
     bridge = damage * np.clip(3 * support - 0.3, 0, 1)
+    kept, share = 1 - bridge, bridge / support
     changes = np.empty_like(chroma)
-    aligned = [warp(other, flow / 2, cv2.INTER_LINEAR) for other, flow in neighbours]
+    aligned = [warp(other, flow / 2, interpolation) for other, flow in neighbours]
     if len(aligned) == 1:  # with two votes everywhere, a lone neighbour would print its dirt
         aligned.append(small + damage * (aligned[0] - small))
     for index, (own, before, after) in enumerate(zip(small, *aligned, strict=True)):
         low, high = np.minimum(before, after), np.maximum(before, after)
         median = np.maximum(low, np.minimum(high, own))
-        # Neighbours that agree with the median join the average; others have moved or are dirty.
-        above = np.minimum(np.maximum(high, own, out=high), median + _AGREEMENT, out=high)
-        above += np.maximum(np.minimum(low, own, out=low), median - _AGREEMENT, out=low)
-        estimate = cv2.addWeighted(above, 1 / 3, median, 1 / 3, 0)
+        # The mean has less grain. Where it is far off, a neighbour has moved or is dirty.
+        estimate = cv2.addWeighted(before + after + own, 1 / 3, median, -1, 0)
+        estimate.clip(-_AGREEMENT, _AGREEMENT, out=estimate)
+        estimate += median
         # A scratch may be in all three frames, so narrow damage is bridged from its sides.
         bridged = cv2.blur(estimate * sound, (5, 3))
-        cv2.accumulateProduct(bridge, bridged / support - estimate, estimate)
+        estimate *= kept
+        cv2.accumulateProduct(share, bridged, estimate)
         wanted = np.subtract(_sized(estimate, size), chroma[index], out=changes[index])
         np.maximum(np.minimum(wanted, limit, out=wanted), floor, out=wanted)
     return changes

@@ -11,7 +11,7 @@ import numpy as np
 from ofr_sdk import colour, compose, movers
 from ofr_sdk.alignment import Aligned
 from ofr_sdk.blocks import Output
-from ofr_sdk.flow import CELL
+from ofr_sdk.flow import CELL, Preset
 from ofr_sdk.results import Restored
 from ofr_sdk.strengths import Strengths
 
@@ -24,6 +24,7 @@ def finish(
     near: Mapping[int, Aligned],
     output: Output,
     strengths: Strengths,
+    preset: Preset,
 ) -> list[Restored]:
     """The frame and its followers. A repeat takes the frame's change, and keeps its own content.
 
@@ -43,7 +44,7 @@ def finish(
         for box in _movers(given, picture, shown[0], neighbours):  # their repairs are taken back
             picture[box], masks[:, *box], shown[:, *box] = given[box], 0, 0
         adjacent = [neighbour for lag, neighbour in neighbours.items() if abs(lag) == 1]
-        chroma = _chroma_change(aligned, adjacent, given, picture, masks, strengths)
+        chroma = _chroma_change(aligned, adjacent, given, picture, masks, strengths, preset)
         area = cv2.countNonZero(shown[0] | shown[1]) / (height * width)
     luma = compose.change(frame.picture.luma(), given, picture, masks, strengths)
     gain, offset = _flicker(aligned)
@@ -106,6 +107,7 @@ def _chroma_change(
     picture: np.ndarray,
     masks: np.ndarray,
     strengths: Strengths,
+    preset: Preset,
 ) -> np.ndarray | None:
     if not neighbours or not (own := _chroma(aligned)) or own.flat:
         return None
@@ -117,7 +119,8 @@ def _chroma_change(
         own.planes,
         [(other.planes * ratio, flow) for other, ratio, flow in others if other],
         colour.halved(cv2.absdiff(picture, given), given.shape) * (1 / gain),
-        colour.halved(masks[0] + masks[1], given.shape),
+        colour.halved(masks[0], given.shape) + colour.halved(masks[1], given.shape),
+        preset.chroma_interpolation,
     )
     if not strengths.all_equal:
         weight = compose.weight(masks, strengths)

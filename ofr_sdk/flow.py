@@ -40,6 +40,10 @@ class Preset:
     def interpolation(self) -> int:
         return cv2.INTER_CUBIC if self.cubic else cv2.INTER_LINEAR
 
+    @property
+    def chroma_interpolation(self) -> int:
+        return cv2.INTER_LINEAR if self.cubic else cv2.INTER_NEAREST
+
 
 PRESETS = {
     "dis": Preset(4, 1, 4, 4),

@@ -103,9 +103,9 @@ class _Shot:
         self, runner: Runner, strengths: Strengths, pool: Executor, size: tuple[int, int]
     ) -> None:
         self._strengths, self._pool = strengths, pool
-        preset = preset_for(runner.engine.manifest.traits.motion)
+        self._preset = preset_for(runner.engine.manifest.traits.motion).at(size)
         self._repeats = RepeatDetector()
-        self._aligner = Aligner(pool, preset.at(size), size)
+        self._aligner = Aligner(pool, self._preset, size)
         self._blocks = Blocks(runner, pool if runner.concurrent else Inline(), size)
         self._order: deque[Aligned] = deque()
         self._past: deque[Aligned] = deque(maxlen=2)
@@ -145,4 +145,4 @@ class _Shot:
         needs: object,
     ) -> list[Restored]:
         """`needs` is there for the pool, which waits for the futures in it."""
-        return finish(aligned, near, output.result(), self._strengths)
+        return finish(aligned, near, output.result(), self._strengths, self._preset)
