@@ -13,10 +13,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ofr_sdk.flow import CELL, median, reduce
+from ofr_sdk.flow import CELL, reduce
 
 Box = tuple[slice, slice]
-_CANDIDATES = 10  # the largest specks of a frame; more would cost time on dirty film
+_CANDIDATES = 8  # the largest specks of a frame; more would cost time on dirty film
 _SIDE = 40  # of the largest object, in pixels of a 480-line frame
 _STEPS = 32, 48  # the longest that a small and a large one may take, likewise
 _MARGIN = 2
@@ -59,13 +59,20 @@ def moving(
 ) -> Iterator[Box]:
     """Those specks that are objects, as two other frames bear out. The nearer comes first."""
     near, far = witnesses
+    ratio = far.lag * near.lag  # of the two steps, at an even speed
+    spacing = int(6 * _scale(given))
+    # An object drags the flow along with it, so that of its surroundings is taken.
+    drifts = [
+        np.dstack([cv2.medianBlur(c[::spacing, ::spacing], 5) for c in witness.flow])
+        for witness in witnesses
+    ]
     for box in boxes:
         if cv2.norm(given[box], picture[box], cv2.NORM_INF) < _FAINT:
             continue
         speck = _Speck(box, given, picture)
-        if (steps := speck.steps(near)).any():
-            further = cv2.dilate(speck.steps(far).view(np.uint8), _AROUND)
-            ratio = far.lag * near.lag  # of the two steps, at an even speed
+        place = box[0].start // (CELL * spacing), box[1].start // (CELL * spacing)
+        if (steps := speck.steps(near, drifts[0][place])).any():
+            further = cv2.dilate(speck.steps(far, drifts[1][place]).view(np.uint8), _AROUND)
             if further[::ratio, ::ratio][steps].any():
                 yield box
 
@@ -83,9 +90,15 @@ class _Speck:
         self._look = self._patch(given, 0)
         self._removed = np.square(self._look - self._patch(picture, 0))
 
-    def steps(self, witness: Witness) -> np.ndarray:
+    def steps(self, witness: Witness, drift: np.ndarray) -> np.ndarray:
         """Where a witness has the same body, new there, with nothing else new around."""
-        seen, new = self._view(witness)
+        margin = self._reach // self._factor * abs(witness.lag)
+        background = self._patch(self._picture, margin)
+        seen = self._patch(witness.luma, margin, *drift.tolist())
+        new = seen - background
+        flicker = cv2.mean(new)[0]
+        seen -= flicker
+        new = np.square(new - flicker)
         steps = self._same_heart(seen, new)  # which is quick, and leaves few
         if len(places := np.flatnonzero(steps)):
             stride = -(-max(self._look.shape) // _SAMPLES)
@@ -103,20 +116,6 @@ class _Speck:
             steps.put(places, unlike < _MISMATCH * np.minimum(removed.sum(), new @ body))
         return steps
 
-    def _view(self, witness: Witness) -> tuple[np.ndarray, np.ndarray]:
-        """What a witness shows around the speck, and the square of what the picture does not."""
-        # An object drags the flow along with it, so that of its surroundings is taken.
-        span = 3 * self._reach // 2
-        around = (
-            slice(max(0, int(c) - span) // CELL, (int(c) + span) // CELL, span // 12)
-            for c in (self._y, self._x)
-        )
-        margin = self._reach // self._factor * abs(witness.lag)
-        background = self._patch(self._picture, margin)
-        seen = self._patch(witness.luma, margin, *map(median, witness.flow[:, *around]))
-        seen -= cv2.mean(seen)[0] - cv2.mean(background)[0]
-        return seen, np.square(seen - background)
-
     def _patch(
         self, plane: np.ndarray, margin: int, across: float = 0, down: float = 0
     ) -> np.ndarray:
@@ -130,6 +129,7 @@ class _Speck:
         count, limit = len(seen) - len(self._look) + 1, 0.4 * self._removed[y, x]
         steps = np.s_[y : y + count, x : x + count]
         match = 1.5 * np.square(seen[steps] - self._look[y, x]) < np.minimum(new[steps], limit)
+        match &= new[steps] > 0.1 * limit
         calm = new < limit  # at the corners, or all of a large blotch would be left to test
         match &= calm[:count, :count] & calm[-count:, -count:]
         still = np.s_[count // 2 - 1 : count // 2 + 2]

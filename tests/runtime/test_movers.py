@@ -10,7 +10,9 @@ def frame(size, side, x):
     return plane
 
 
-@pytest.mark.parametrize(("size", "side", "step"), [((480, 640), 6, 20), ((2160, 4096), 90, 120)])
+@pytest.mark.parametrize(
+    ("size", "side", "step"), [((480, 640), 6, 20), ((480, 640), 34, 45), ((2160, 4096), 90, 120)]
+)
 @pytest.mark.parametrize("lags", [(-1, 1), (1, 2), (-1, -2)])
 def test_only_what_moves_evenly_is_an_object(size, side, step, lags):
     middle, still = size[1] // 2, np.zeros((2, size[0] // 4, size[1] // 4), np.float32)
