@@ -3,6 +3,8 @@
 import subprocess
 import sys
 import threading
+from contextlib import nullcontext
+from itertools import islice
 
 import av
 import numpy as np
@@ -110,6 +112,15 @@ def test_a_bad_frame_is_named_and_costs_no_good_ones(restorer, wanted, bad, word
     with pytest.raises(FrameError, match=words):
         restorer.push(bad)
     assert np.array_equal(done + restorer.flush(), wanted[:8])
+
+
+def test_a_stream_is_abandoned_only_while_frames_are_owed(restorer):
+    for taken, outcome in (2, pytest.raises(OfrError, match="abandoned")), (3, nullcontext()):
+        stream = restorer.process(FRAMES[:3])
+        assert len(list(islice(stream, taken))) == taken
+        restorer.reset()
+        with outcome:
+            assert list(stream) == []
 
 
 def test_an_abandoned_or_failed_stream_leaves_no_trace(restorer, wanted):
