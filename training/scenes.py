@@ -16,7 +16,9 @@ def draw_scene(
     rng: Rng, clips: Sequence[np.ndarray], stills: Sequence[np.ndarray], shape: Shape
 ) -> np.ndarray:
     """A float32 (T, H, W) clip in 0..1, from uint8 (T, H, W) clips and (H, W) stills."""
-    if clips and (not stills or rng.random() < 0.58):
+    if rng.random() < 0.07:
+        scene = _card(rng, shape)
+    elif clips and (not stills or rng.random() < 0.58):
         scene = _cut(rng, clips[int(rng.integers(len(clips)))], shape)
     else:
         scene = _animate(rng, stills[int(rng.integers(len(stills)))], shape)
@@ -24,6 +26,8 @@ def draw_scene(
             _add_foreground(rng, scene, stills[int(rng.integers(len(stills)))])
     if rng.random() < 0.03:
         _add_small_movers(rng, scene)
+    if rng.random() < 0.04:
+        _add_counters(rng, scene)
     scene = np.clip(scene, 0, 1) ** log_uniform(rng, 0.7, 1.4)
     scene = np.clip((scene - 0.5) * rng.uniform(0.7, 1.25) + rng.uniform(0.42, 0.58), 0, 1)
     if rng.random() < 0.12:  # a fade, or its start or end
@@ -78,6 +82,15 @@ def _animate(rng: Rng, still: np.ndarray, shape: Shape) -> np.ndarray:
     return _views(rng, picture, shape)
 
 
+def _card(rng: Rng, shape: Shape) -> np.ndarray:
+    """Lines and lettering that stand still on a plain ground, as on a title or against the sky."""
+    size = shape[1:]
+    picture = np.float32(rng.random()) + smooth_noise(rng, size, 150, 150) * rng.choice([0, 0.03])
+    for _ in range(rng.integers(1, 3)):
+        picture += _thin_things(rng, size) * (rng.random() - picture)
+    return np.repeat(picture[None], shape[0], 0).astype(np.float32)
+
+
 def _thin_things(rng: Rng, shape: tuple[int, ...]) -> np.ndarray:
     """The opacity of poles, wires or lettering, which resemble damage and must stay."""
     canvas = np.zeros(shape, np.uint8)
@@ -117,3 +130,19 @@ def _add_small_movers(rng: Rng, scene: np.ndarray) -> None:
         for time, frame in enumerate(scene, -len(scene) // 2):
             x, y = middle + time * velocity
             cv2.circle(frame, (int(x), int(y)), radius, float(tone), -1)
+
+
+def _add_counters(rng: Rng, scene: np.ndarray) -> None:
+    """Burnt-in timecodes and frame numbers, whose last digit is new in every frame."""
+    _, height, width = scene.shape
+    for top in range(int(rng.integers(20)), height, int(rng.integers(35, 70))):
+        size, font, bold = log_uniform(rng, 0.3, 1.0), int(rng.integers(3)), int(rng.integers(1, 3))
+        number, digits, left = rng.integers(10**5), rng.integers(2, 6), int(rng.integers(width))
+        (across, down), _ = cv2.getTextSize("0" * digits, font, size, bold)
+        left, ink = max(0, left - across), rng.choice([1.0, 0.0, rng.random()], p=[0.6, 0.2, 0.2])
+        box = scene[:, max(0, top - 3) : top + down + 3, max(0, left - 3) : left + across + 3]
+        box += rng.choice([0, 0.6, 1]) * (float(ink < 0.4) - box)
+        for time, frame in enumerate(scene):
+            canvas, text = np.zeros(frame.shape, np.uint8), f"{number + time:06}"[-digits:]
+            cv2.putText(canvas, text, (left, top + down), font, size, 255, bold, cv2.LINE_AA)
+            frame += canvas / np.float32(255) * (np.float32(ink) - frame)
