@@ -3,7 +3,7 @@
 Training passes torch modules, deployment passes a back end, and export traces the same modules.
 Each stage takes what it names from the tensors on offer:
 
-    encode    frame, previous, next, flow_previous, flow_next        -> features
+    encode    frame, previous, next, flow_previous, flow_next        -> features    (optional)
     forward,  the above, the features, neighbour, flow, keep,
     backward  and last_<name> for each <name> of its own state       -> state       (optional)
     fuse      the frame's tensors, forward_<name>, backward_<name>   -> picture, masks
@@ -69,7 +69,8 @@ def encode(stages: Stages, tensors: Tensors) -> Tensors:
         for side in SOURCE_OF.values()
         if f"aligned_{side}" in wanted - tensors.keys()
     }
-    return tensors | aligned | stages.run("encode", tensors | aligned)
+    tensors = tensors | aligned
+    return tensors | stages.run("encode", tensors) if stages.inputs("encode") else tensors
 
 
 def sweep(

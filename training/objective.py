@@ -66,6 +66,8 @@ class Objective(nn.Module):
                 logits, masks, pos_weight=logits.new_full((), loss.masks_positive)
             )
         if loss.gate:
+            if not out.forward:
+                raise SettingError("loss.gate needs a recurrent network; set it to 0")
             terms["gate"] = loss.gate * self._gate(out, damage)
         if loss.ratr:
             if "descriptors" not in out.forward:

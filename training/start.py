@@ -55,7 +55,7 @@ def starting_network(recipe: Recipe, inputs: Inputs) -> Network:
         if getattr(old.corrector, "config", None) != config:
             old.corrector = Anchor(config)
         return old
-    if isinstance(old, Compact) and changes.get("separable") == (not old.config.separable):
+    if isinstance(old, Compact) and _is_older_design(old.config, changes):
         log.info("%s has other layers than the recipe's network, and keeps its own design", path)
         changes = asdict(old.config)
     elif old and old.model == recipe.model:
@@ -75,6 +75,13 @@ def starting_network(recipe: Recipe, inputs: Inputs) -> Network:
     if old and path:
         _take_what_fits(network, old, path)
     return network
+
+
+def _is_older_design(config: CompactConfig, changes: Table) -> bool:
+    """Whether the recipe has replaced this design by one that none of its layers would serve."""
+    three_frame = not (config.recurrent or config.median)
+    other_layers = changes.get("separable") == (not config.separable)
+    return other_layers or (three_frame and bool(changes.get("median")))
 
 
 def _own(kind: Any, table: Table, prefix: str, *fixed: str) -> Table:

@@ -51,6 +51,10 @@ def test_compact_mgfrofr_with_anchor_builds_at_2k(tmp_path, capsys):
     assert len(export_and_build(network, "2048x1556", tmp_path, capsys)) == 6
 
 
+def test_the_steered_median_builds_at_2k(tmp_path, capsys):
+    assert len(export_and_build(seeded("fast", "compact"), "2048x1556", tmp_path, capsys)) == 2
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("model", ["mgfrofr", "dart", "mambaofr", "rtn"])
 def test_paper_size_builds_at_2k(model, tmp_path, capsys):

@@ -28,10 +28,11 @@ def test_a_network_gives_the_film_that_its_export_gives(engine, torch_engine):
     assert np.abs(np.subtract(ours, frames)).max() > 0.03
 
 
-def test_the_self_check_leaves_room_for_real_half_precision(driver):
+@pytest.mark.parametrize("name", ["dart", "fast"])
+def test_the_self_check_leaves_room_for_real_half_precision(driver, name):
     """With the trained weights, and torch's float16 arithmetic on the CPU in place of a GPU's."""
     with stand_in_torch(driver):
-        runner = open_runner(TorchEngine(SHIPPED / "dart.safetensors"), "cuda")
+        runner = open_runner(TorchEngine(SHIPPED / f"{name}.safetensors"), "cuda")
         runner.prepare(64, 96)
         assert 0 < max(self_check(runner, (64, 96)).values()) < TOLERANCE["fp16"] / 3
 

@@ -1,7 +1,8 @@
-"""Files that release 0.1.0 wrote, in format 1. Their weights are seeded, and restore nothing."""
+"""Files in format 1: a DART with seeded weights from release 0.1.0, and `fast` from 0.2.0."""
 
 from pathlib import Path
 
+import pytest
 import torch
 from safetensors.torch import load_file
 from support.shots import dirty, psnr, restored, shot
@@ -15,21 +16,27 @@ from ofr_sdk.training.start import starting_network
 STORED = Path(__file__).parents[1] / "support" / "stored"
 
 
-def test_an_engine_keeps_the_hash_that_job_records_hold():
-    assert Engine.load(STORED / "dart-1.ofr").sha256.startswith("a7fce628cc3946d0c05a4253a5a8ccfc")
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [("dart", "a7fce628cc3946d0c05a4253a5a8ccfc"), ("fast", "c5bd196a96584784fcf0913d1dafd1dc")],
+)
+def test_an_engine_keeps_the_hash_that_job_records_hold(name, start):
+    assert Engine.load(STORED / f"{name}-1.ofr").sha256.startswith(start)
 
 
-def test_a_checkpoint_still_gives_what_its_engine_gives():
+@pytest.mark.parametrize("name", ["dart", "fast"])
+def test_a_checkpoint_still_gives_what_its_engine_gives(name):
     frames = dirty(shot(5, (64, 80)))[0]
     then, now = (
         restored(Restorer(engine, backend="cpu"), frames)
-        for engine in (STORED / "dart-1.ofr", TorchEngine(STORED / "dart-1.safetensors"))
+        for engine in (STORED / f"{name}-1.ofr", TorchEngine(STORED / f"{name}-1.safetensors"))
     )
     assert psnr(then, frames) < 40
     assert psnr(now, then) > 80
 
 
-def test_fine_tuning_starts_from_the_whole_of_a_checkpoint():
-    start = STORED / "dart-1.safetensors"
-    network = starting_network(load_recipe("dart"), Inputs(Path(), start=start))
+@pytest.mark.parametrize("name", ["dart", "fast"])
+def test_fine_tuning_starts_from_the_whole_of_a_checkpoint(name):
+    start = STORED / f"{name}-1.safetensors"
+    network = starting_network(load_recipe(name), Inputs(Path(), start=start))
     torch.testing.assert_close(dict(network.state_dict()), load_file(start), rtol=0, atol=0)

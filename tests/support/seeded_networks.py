@@ -14,7 +14,8 @@ def seeded(model, size, **changes):
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
         if size == "compact":
-            network = Compact(CompactConfig(model, **load_recipe(model).network | changes))
+            recipe = load_recipe(model)
+            network = Compact(CompactConfig(recipe.model, **recipe.network | changes))
         else:
             network = Paper(PaperConfig.of(model, **changes))
         for parameter in network.parameters():

@@ -232,6 +232,8 @@ def test_a_bad_step_changes_nothing_and_many_stop_the_run(trainer, footage):
         ("dart", [], "batch.height=30", "multiples of 8"),
         ("dart", [], "finish.frames=9", "does not fit in pool.region"),
         ("dart", [], "loss.ratr=1", "loss.ratr needs MGFE"),
+        ("dart", [], "network.recurrent=false", "loss.gate needs a recurrent"),
+        ("fast", [], "network.recurrent=true", "cannot be recurrent"),
         ("dart", [], "anchor.guided_steps=1", "needs anchor.variant"),
         ("dart", [], "anchor.variant=guide", "give one with --from"),
         ("dart", ["--from", "gone.pth"], "seed=0", "gone.pth: no such"),

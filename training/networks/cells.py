@@ -28,26 +28,44 @@ def evidence(difference: Tensor) -> Tensor:
     return (8 * difference).tanh()
 
 
-def resized(x: Tensor, factor: float) -> Tensor:
-    """Each place repeated `factor` times a side; for a factor below 1, the means of squares."""
+def resized(x: Tensor, factor: float, across: float | None = None) -> Tensor:
+    """Each place repeated `factor` times a side, or that down and `across` across.
+
+    A factor below 1 gives the means of squares.
+    """
     if factor == 1:
         return x
     if factor < 1:
         return F.avg_pool2d(x, round(1 / factor))
     with torch.autocast(x.device.type, enabled=False):  # which would widen the copies to float32
-        return F.interpolate(x, scale_factor=float(factor))
+        return F.interpolate(x, scale_factor=(float(factor), float(across or factor)))
 
 
-def mixed(layer: nn.Conv2d, *parts: Tensor) -> Tensor:
-    """A 1x1 convolution of the parts, side by side."""
+def mixed(layer: nn.Conv2d, *parts: Tensor, gain: float = 1) -> Tensor:
+    """An unpadded convolution of the parts, side by side, times `gain`."""
+    weight, bias = (p if gain == 1 else gain * p for p in layer.parameters())
     if not torch.compiler.is_exporting():
-        return layer(torch.cat([part.to(parts[0].dtype) for part in parts], 1))
+        joined = torch.cat([part.to(parts[0].dtype) for part in parts], 1)
+        if torch.is_grad_enabled():
+            joined = joined.contiguous(memory_format=torch.channels_last)
+        return F.conv2d(joined, weight, bias, layer.stride)
     # In a graph they are summed one by one: joined, they would overflow a CPU's cache.
-    first, *others = layer.weight.split([part.shape[1] for part in parts], 1)
-    total = F.conv2d(parts[0], first, layer.bias)
-    for part, weight in zip(parts[1:], others, strict=True):
-        total = total + F.conv2d(part, weight)
+    first, *others = weight.split([part.shape[1] for part in parts], 1)
+    total = F.conv2d(parts[0], first, bias, layer.stride)
+    for part, kernel in zip(parts[1:], others, strict=True):
+        total = total + F.conv2d(part, kernel, None, layer.stride)
     return total
+
+
+def convolved_exactly(
+    picture: Tensor, weight: Tensor, bias: Tensor | None = None, stride: int = 1
+) -> Tensor:
+    """In float32 under autocast too, since bfloat16 would round the grain away."""
+    device = picture.device.type
+    if not torch.is_autocast_enabled(device):
+        return F.conv2d(picture, weight, bias, stride)
+    with torch.autocast(device, enabled=False):
+        return F.conv2d(picture, weight, bias, stride).to(torch.get_autocast_dtype(device))
 
 
 def conv(inputs: int, outputs: int, kernel: int, zero: bool = False) -> nn.Conv2d:
@@ -101,9 +119,29 @@ class Detail(nn.Module):
 
     def forward(self, cells: Tensor) -> Tensor:
         weight = 6 * (self.weight - self.weight.mean((1, 2, 3), keepdim=True))
-        padded = F.pad(cells, (1, 1, 1, 1), mode="replicate")
-        device = cells.device.type
-        if not torch.is_autocast_enabled(device):
-            return F.conv2d(padded, weight)
-        with torch.autocast(device, enabled=False):  # bfloat16 would round the grain away
-            return F.conv2d(padded, weight).to(torch.get_autocast_dtype(device))
+        return convolved_exactly(F.pad(cells, (1, 1, 1, 1), mode="replicate"), weight)
+
+
+class Marks(nn.Conv2d):
+    """The dirt and scratch masks, each drawn in `side` x `side` squares to a cell."""
+
+    def __init__(self, width: int, side: int = CELL) -> None:
+        super().__init__(width, 2 * side * side, 1)
+        self.side = side
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, x: Tensor) -> dict[str, Tensor]:  # type: ignore[override]
+        assert self.bias is not None
+        # Exactly 0 up to a logit of -1.5, and 1 from -1. The sums are done on the weights, which
+        # spares passes over the picture.
+        weights, biases = (12 * self.weight).chunk(2), (12 * self.bias - 21).chunk(2)
+        dirt, scratch = (
+            F.hardsigmoid(F.conv2d(x, w, b)) for w, b in zip(weights, biases, strict=True)
+        )
+        masks = [F.pixel_shuffle(m, self.side) for m in (dirt, torch.minimum(scratch, 1 - dirt))]
+        logits = F.pixel_shuffle(super().forward(x) - 3, self.side)
+        return {
+            "masks": resized(torch.cat(masks, 1), CELL // self.side),
+            "mask_logits": resized(logits, CELL // self.side),
+        }

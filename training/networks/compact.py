@@ -24,8 +24,9 @@ from ofr_sdk.training.networks.cells import (
     to_cells,
 )
 from ofr_sdk.training.networks.compact_config import CompactConfig
-from ofr_sdk.training.networks.compact_head import Head, RecurrentHead, ThreeFrameHead
+from ofr_sdk.training.networks.compact_head import RecurrentHead, ThreeFrameHead
 from ofr_sdk.training.networks.compact_step import MEMORY, ConditionedBlock, ScanBlock, Step
+from ofr_sdk.training.networks.steered_median import SteeredMedian
 from ofr_sdk.training.networks.warp import flow_warp
 
 
@@ -54,7 +55,8 @@ class Encoder(nn.Module):
         median = torch.maximum(torch.minimum(a, b), torch.maximum(a, b).clamp(max=0))
         # A thin line that moves with the picture is picture. In a still shot it may be a scratch.
         moving = (flow_previous.abs() + flow_next.abs()).tanh()
-        brightness = 4 * cells.mean(1, keepdim=True) - 2
+        mean = frame.new_full((1, 1, CELL, CELL), 1 / PIXELS)  # on a CPU, quicker than pooling
+        brightness = 4 * F.conv2d(frame, mean, stride=CELL) - 2
         setting = torch.cat([moving, brightness, brightness.abs()], 1)
         # Magnitudes are given outright: a network this small would spend its width on them.
         temporal = mixed(self.temporal, a, b, median, median.abs(), (a - b).abs())
@@ -72,11 +74,11 @@ class Compact(Network):
         self.config = config = config or CompactConfig()
         self.model = config.model
         width, layers, scale = config.width, Layers(config.separable), config.memory_scale
-        self.encoder = Encoder(width, layers)
+        self.encoder = None if config.median else Encoder(width, layers)
         if not config.recurrent:
-            self.traits = Traits(motion=config.motion, block=2, look_ahead=0)
+            self.traits = Traits(motion=config.motion, block=1, look_ahead=0)
             self.state = {}
-            self.head: Head = ThreeFrameHead(config)
+            self.head: nn.Module = (SteeredMedian if config.median else ThreeFrameHead)(config)
             return
         self.traits = Traits(motion=config.motion, block=8, look_ahead=1)
         self.state = {"estimate": (1, 1), "memory": (MEMORY, CELL * scale)}
@@ -87,7 +89,9 @@ class Compact(Network):
         self.head = RecurrentHead(config)
 
     def own_stages(self) -> dict[str, Stage]:
-        stages: dict[str, Stage] = {"warp": self.warp, "encode": self.encoder, "fuse": self.head}
+        stages: dict[str, Stage] = {"warp": self.warp, "fuse": self.head}
+        if self.encoder:
+            stages["encode"] = self.encoder
         if self.config.recurrent:
             stages |= {"forward": self.forward_step, "backward": self.backward_step}
         return stages

@@ -32,10 +32,15 @@ class CompactConfig:
     filters: int = 0
     """How many filters it has for that. 0: `width`."""
 
+    median: bool = False
+    """In place of the encoder and the head, one light stage steers the median of three frames."""
+
     def __post_init__(self) -> None:
         if self.model not in ("dart", "mgfrofr"):
             raise SettingError(f"{self.model} has no compact size; dart and mgfrofr do")
         if self.motion not in PRESETS:
             raise SettingError(f"motion is {self.motion!r}; choose from {', '.join(PRESETS)}")
+        if self.median and self.recurrent:
+            raise SettingError("a network with median cannot be recurrent; set one of them false")
         if self.memory_scale not in (1, 2):
             raise SettingError(f"memory_scale is {self.memory_scale}; it must be 1 or 2")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -10,6 +9,7 @@ from ofr_sdk.training.networks.cells import (
     PIXELS,
     Detail,
     Layers,
+    Marks,
     Residual,
     conv,
     evidence,
@@ -49,7 +49,7 @@ class Head(nn.Module):
             self.synthesis = conv(filters, PIXELS, 3, zero=True)
         else:
             self.synthesis = conv(width, PIXELS, 1, zero=True)
-        self.masks = conv(width, 2 * PIXELS, 1, zero=True)
+        self.masks = Marks(width)
 
     def _survey(self, *inputs: Tensor, recalled: Tensor | None = None) -> Tensor:
         x = self.near(self.act(mixed(self.gather, *inputs)))
@@ -63,21 +63,17 @@ class Head(nn.Module):
             # Learned transform-domain shrinkage takes the grain and scratches that no neighbour
             # can, and gives back detail that the blend dropped.
             detail = self.detail(blend)
-            x = self.act(x + mixed(self.review, detail, 2 * detail.abs()))
+            x = self.act(x + self._reviewed(detail))
             regained = self.dropped(evidence(-change)) * self.regain(x)
             filtered = detail * self.shrink(x).sigmoid() + regained + self.paint(x)
-        assert self.masks.bias is not None
-        # Exactly 0 up to a logit of -1.5, and 1 from -1. The sums are done on the weights, which
-        # spares passes over the picture.
-        weights, biases = (12 * self.masks.weight).chunk(2), (12 * self.masks.bias - 21).chunk(2)
-        dirt, scratch = (
-            F.hardsigmoid(F.conv2d(x, w, b)) for w, b in zip(weights, biases, strict=True)
-        )
-        return {
-            "picture": to_pixels(blend + 0.1 * self.synthesis(filtered).to(blend.dtype)),
-            "masks": torch.cat([to_pixels(dirt), to_pixels(torch.minimum(scratch, 1 - dirt))], 1),
-            "mask_logits": to_pixels(self.masks(x) - 3),
-        }
+        picture = to_pixels(blend + 0.1 * self.synthesis(filtered).to(blend.dtype))
+        return {"picture": picture} | self.masks(x)
+
+    def _reviewed(self, detail: Tensor) -> Tensor:
+        """`review` of d and 2|d|. As |d| = 2 relu(d) - d, a CPU need not change d's layout."""
+        signed, size = self.review.weight.chunk(2, 1)
+        linear = F.conv2d(detail, signed - 2 * size, self.review.bias)
+        return linear + F.conv2d(detail.relu(), 4 * size)
 
 
 class RecurrentHead(Head):
