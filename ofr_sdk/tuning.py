@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import atexit
 import ctypes
-import gc
 import platform
 from functools import cache
 
@@ -18,7 +16,6 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # glibc's malloc.h
 def own_the_process() -> None:
     # The scheduler already fills the cores, and OpenCV's own threads would spin against it.
     cv2.setNumThreads(1)
-    atexit.register(gc.freeze)  # or Python would search every module for garbage as it exits
     # With one arena, an engine's stages reuse each other's working memory.
     kind = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR
     host = ort.OrtMemoryInfo("Cpu", kind, 0, ort.OrtMemType.DEFAULT)
