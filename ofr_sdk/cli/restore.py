@@ -22,9 +22,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ofr_sdk.restorer import Restorer
-    from ofr_sdk.tuning import own_the_process
+    from ofr_sdk.tuning import own_the_process, share_one_arena
 
     own_the_process()
+    share_one_arena()
     restorer = Restorer(device=args.device, **_restoring.restorer_options(args))
     options = _restoring.file_options(args)
     with Progress() as progress:
