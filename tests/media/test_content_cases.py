@@ -1,15 +1,16 @@
-"""Clean pictures through the default engine: any large change is damage done by the restorer."""
+"""Clean pictures through the shipped engines: any large change is damage done by the restorer."""
 
 import numpy as np
 import pytest
 from support.ffmpeg import Probe, pictures, samples
 
 from ofr_sdk import Restorer
+from ofr_sdk.engine import shipped_names
 
 
-@pytest.fixture(scope="module")
-def restore():
-    return Restorer(backend="cpu", threads=1).restore_file
+@pytest.fixture(scope="module", params=shipped_names())
+def restore(request):
+    return Restorer(request.param, backend="cpu", threads=1).restore_file
 
 
 @pytest.fixture
@@ -46,6 +47,11 @@ def test_a_flash_stays_in_its_frame(luma):
     before, after = luma("content/flash_frame.mkv")
     assert after[6].min() >= 253
     assert np.abs((after - before).mean(axis=(1, 2))).max() < 2
+
+
+def test_a_burnt_in_timecode_keeps_its_digits(luma):
+    before, after = luma("content/hard_cut.mkv")
+    assert (np.abs(after - before)[:12, :32, :110] > 40).mean() < 0.002
 
 
 def test_a_pole_and_a_ball_stay(luma):

@@ -17,8 +17,13 @@ def test_dirt_grain_and_flicker_go(name):
     frames, specks = dirty(clean, flicker=0.04)
     result = restored(Restorer(name, backend="cpu"), frames)
     assert psnr(result, clean) > psnr(frames, clean) + 7
-    gain = psnr(result[specks], clean[specks]) - psnr(frames[specks], clean[specks])
-    assert gain > (16 if name == "fast" else 25)
+
+    def gain(at):
+        return psnr(result[at], clean[at]) - psnr(frames[at], clean[at])
+
+    assert np.median([gain((t, mask)) for t, mask in enumerate(specks)]) > 22
+    # Three frames are too few for specks that overlap in consecutive frames, as some here do.
+    assert gain(specks) > (10 if name == "fast" else 25)
     assert np.diff((result - clean).mean((1, 2))).std() < 0.002
 
 
@@ -37,8 +42,9 @@ def test_a_persistent_scratch_goes(restorer):
     assert psnr(restored(restorer, frames)[line], clean[line]) > psnr(frames[line], clean[line]) + 8
 
 
-def test_a_large_hole_is_filled_straight(restorer):
-    clean = shot(7, (160, 200))
+@pytest.mark.parametrize("name", shipped_names())
+def test_a_large_hole_is_filled_straight(name):
+    restorer, clean = Restorer(name, backend="cpu"), shot(7, (160, 200))
     frames = dirty(clean, specks=0, grain=0.005)[0]
     hole = cv2.ellipse(np.zeros((160, 200), np.uint8), (90, 70), (55, 35), 0, 0, 360, 1, -1) > 0
     frames[3][hole] = 1

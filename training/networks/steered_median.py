@@ -28,8 +28,7 @@ from ofr_sdk.training.networks.cells import (
 )
 from ofr_sdk.training.networks.compact_config import CompactConfig
 
-_LARGEST = 0.15  # of a difference that the network sees, so that dirt does not swamp grain
-_GAIN = 2 / _LARGEST
+_FAINT = 0.15  # differences are also seen clipped to this, so that dirt does not swamp grain
 _COLUMN = 11  # pairs of cells, down which scratches are looked for
 
 
@@ -40,7 +39,7 @@ class SteeredMedian(nn.Module):
         self.act = layers.act
         self.detail = nn.Parameter(torch.randn(width, 1, 6, 10) / 8)
         self.brightness = nn.Parameter(torch.randn(width, 1, 1, 1) / 4)
-        self.temporal = nn.Conv2d(4, width, CELL, CELL)
+        self.faint, self.strong = (nn.Conv2d(planes, width, CELL, CELL) for planes in (3, 2))
         self.motion = conv(2, width, 1)
         self.lines_in = nn.Conv2d(width, width, (2, 1), (2, 1))
         self.columns = nn.Conv2d(
@@ -70,8 +69,9 @@ class SteeredMedian(nn.Module):
         high = torch.maximum(aligned_previous, aligned_next)
         median = torch.maximum(low, torch.minimum(high, frame))
         differences = median - frame, aligned_previous - median, aligned_next - median
-        seen = [difference.clamp(-_LARGEST, _LARGEST) for difference in differences]
-        x = mixed(self.temporal, seen[0], *(part.abs() for part in seen), gain=_GAIN)
+        sizes = [difference.abs() for difference in differences]
+        x = mixed(self.faint, *(size.clamp(max=_FAINT) for size in sizes), gain=2 / _FAINT)
+        x = x + mixed(self.strong, differences[0], sizes[0], gain=5)
         # A thin line that moves with the picture is picture. In a still shot it may be a scratch.
         x = x + self.motion((flow_previous.abs() + flow_next.abs()).tanh())
         x = self._survey(self.act(x + self._look(median)))
