@@ -9,12 +9,12 @@ from typing import Any
 import onnx
 
 from ofr_sdk.engine import Engine
-from ofr_sdk.export.bodies import add_bodies
-from ofr_sdk.export.comparison import compare
-from ofr_sdk.export.describe import Calls, specs, survey
-from ofr_sdk.export.precision import to_half
-from ofr_sdk.export.tracing import trace
-from ofr_sdk.manifest import Manifest, StageSpec, TensorSpec
+from ofr_sdk.engine.manifest import Manifest, StageSpec, TensorSpec
+from ofr_sdk.export.checks.comparison import compare
+from ofr_sdk.export.graphs.bodies import add_bodies
+from ofr_sdk.export.graphs.describe import Calls, specs, survey
+from ofr_sdk.export.graphs.precision import to_half
+from ofr_sdk.export.graphs.tracing import trace
 from ofr_sdk.training.networks.base import Network
 
 log = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from ofr_sdk.files import cache_folder
 from ofr_sdk.training import checkpoint as checkpoints
 from ofr_sdk.training.networks.anchor import Anchor
 from ofr_sdk.training.networks.base import Network
-from ofr_sdk.training.networks.paper import Paper
+from ofr_sdk.training.networks.paper.network import Paper
 
 log = logging.getLogger(__name__)
 

@@ -14,9 +14,9 @@ import torch
 
 from ofr_sdk.backends.base import LiveEngine, Runner
 from ofr_sdk.backends.requirements import require_gpu
+from ofr_sdk.engine.recurrence import Tensor, Tensors
 from ofr_sdk.errors import BackendError, EngineError
-from ofr_sdk.export.describe import describe
-from ofr_sdk.recurrence import Tensor, Tensors
+from ofr_sdk.export.graphs.describe import describe
 from ofr_sdk.training.networks.base import Network
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ class TorchEngine(LiveEngine):
         if backend != "cuda":
             raise BackendError(f"{backend} needs a .ofr engine; make one with ofr-export")
         require_gpu("the cuda back end")
-        from ofr_sdk.export.torch_cuda import TorchCudaRunner
+        from ofr_sdk.export.live.cuda import TorchCudaRunner
 
         return TorchCudaRunner(self, device)
 

@@ -18,8 +18,8 @@ from ofr_sdk.engine import Engine
 from ofr_sdk.errors import FrameError, OfrError, SettingError
 from ofr_sdk.pictures import picture_of
 from ofr_sdk.pictures.fields import FieldPicture, unfold
+from ofr_sdk.pipeline.scheduler import Scheduler
 from ofr_sdk.results import Restored
-from ofr_sdk.scheduler import Scheduler
 from ofr_sdk.strengths import Strengths
 
 if TYPE_CHECKING:
@@ -177,7 +177,7 @@ class Restorer:
 
     def _new_scheduler(self) -> Any:
         if self.as_published:
-            from ofr_sdk.published import PublishedScheduler
+            from ofr_sdk.pipeline.published import PublishedScheduler
 
             return PublishedScheduler(self.runner)
         return Scheduler(self.runner, self.strengths, self.threads)
@@ -236,7 +236,7 @@ def _frames(source: Any) -> Iterable[Any]:
         return [source] if lone else source
     av = sys.modules.get("av")
     if av and isinstance(source, av.container.InputContainer | av.VideoStream):
-        from ofr_sdk.media.decoding import frames_of
+        from ofr_sdk.media.reading.decoding import frames_of
 
         return frames_of(source)
     return source if isinstance(source, Iterable) else [source]

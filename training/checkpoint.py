@@ -13,14 +13,14 @@ from safetensors.torch import save as serialise
 
 from ofr_sdk.errors import CheckpointError, SettingError
 from ofr_sdk.files import replacing
-from ofr_sdk.training import authors
-from ofr_sdk.training.containers import is_safetensors, read_tensors
 from ofr_sdk.training.networks.anchor import Anchor, AnchorConfig
 from ofr_sdk.training.networks.base import Network
-from ofr_sdk.training.networks.compact import Compact
-from ofr_sdk.training.networks.compact_config import CompactConfig
-from ofr_sdk.training.networks.mgfe import MGFE
-from ofr_sdk.training.networks.paper import Paper, PaperConfig
+from ofr_sdk.training.networks.layers.mgfe import MGFE
+from ofr_sdk.training.networks.paper.network import Paper, PaperConfig
+from ofr_sdk.training.networks.stored.compact import Compact
+from ofr_sdk.training.networks.stored.config import CompactConfig
+from ofr_sdk.training.weights import authors
+from ofr_sdk.training.weights.containers import is_safetensors, read_tensors
 
 FORMAT_VERSION = 1
 SIZES: dict[str, tuple[Any, Any]] = {

@@ -43,14 +43,14 @@ def open_runner(engine: Engine, backend: str = "auto", device: int = 0, threads:
 
 def _open(engine: Engine, backend: str, device: int, threads: int) -> Runner:
     if backend == "cpu":
-        from ofr_sdk.backends.cpu import CpuRunner
+        from ofr_sdk.backends.cpu.runner import CpuRunner
 
         return CpuRunner(engine, threads)
     require_gpu(f"the {backend} back end")
     if backend == "cuda":
-        from ofr_sdk.backends.ort_cuda import CudaRunner
+        from ofr_sdk.backends.cuda.provider import CudaRunner
 
         return CudaRunner(engine, device)
-    from ofr_sdk.backends.trt import TensorRtRunner
+    from ofr_sdk.backends.tensorrt.runner import TensorRtRunner
 
     return TensorRtRunner(engine, backend, device)

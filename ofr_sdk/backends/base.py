@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from ofr_sdk.engine import Engine
+from ofr_sdk.engine.recurrence import Tensor, Tensors
 from ofr_sdk.errors import EngineError
-from ofr_sdk.recurrence import Tensor, Tensors
 
 
 class Runner(ABC):

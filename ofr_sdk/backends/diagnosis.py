@@ -35,7 +35,7 @@ def describe_gpu(device: int) -> str:
         return "no NVIDIA driver; for a GPU back end, install release 580 or later"
     try:
         require_gpu("the GPU")
-        from ofr_sdk.backends.context import find_gpu
+        from ofr_sdk.backends.cuda.context import find_gpu
 
         gpu = find_gpu(device)
     except BackendError as error:

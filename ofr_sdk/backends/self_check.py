@@ -8,12 +8,12 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from ofr_sdk import graph_motion, recurrence
 from ofr_sdk.backends import open_runner
 from ofr_sdk.backends.base import Runner
+from ofr_sdk.engine import graph_motion, recurrence
+from ofr_sdk.engine.manifest import Manifest
+from ofr_sdk.engine.recurrence import Tensor, Tensors
 from ofr_sdk.errors import BackendError
-from ofr_sdk.manifest import Manifest
-from ofr_sdk.recurrence import Tensor, Tensors
 
 # The RMS error allowed in a stage's output, as a share of that output's spread. The CPU computes
 # an FP16 graph in float32, so the first has to leave room for real half-precision arithmetic.

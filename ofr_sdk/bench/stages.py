@@ -9,8 +9,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ofr_sdk import finish, flicker, flow, shots
-from ofr_sdk.recurrence import Tensor, Tensors
+from ofr_sdk.analysis import cuts as shots
+from ofr_sdk.analysis import flicker, flow
+from ofr_sdk.engine.recurrence import Tensor, Tensors
+from ofr_sdk.pipeline import finish
 from ofr_sdk.restorer import Restorer
 
 _HOST = {

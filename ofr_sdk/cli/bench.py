@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _paper() -> Iterator[dict[str, Any]]:
-    from ofr_sdk.export.speed import time_against_authors
+    from ofr_sdk.export.timing.speed import time_against_authors
 
     for model in ("dart", "rtn", "mgfrofr", "mambaofr"):
         speeds = time_against_authors(model)

@@ -33,7 +33,7 @@ def frame_size(text: str) -> tuple[int, int]:
 
 def run(args: argparse.Namespace) -> None:
     from ofr_sdk.backends.cache import PlanCache
-    from ofr_sdk.backends.plans import Plans, build_target
+    from ofr_sdk.backends.tensorrt.plans import Plans, build_target
     from ofr_sdk.engine import Engine
     from ofr_sdk.pictures.samples import check_size
 

@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ofr_sdk.errors import SettingError
-    from ofr_sdk.training.evaluate import evaluate, mean
+    from ofr_sdk.training.evaluation.evaluate import evaluate, mean
 
     restorer = None
     if args.engine:

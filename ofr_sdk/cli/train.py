@@ -53,8 +53,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ofr_sdk.errors import SettingError
-    from ofr_sdk.training.inputs import Inputs
-    from ofr_sdk.training.recipe import load_recipe
+    from ofr_sdk.training.data.inputs import Inputs
+    from ofr_sdk.training.recipes.recipe import load_recipe
 
     recipe = load_recipe(args.recipe, args.set)
     if args.pack:
@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
         clips, stills = pack(args.data, args.pack, recipe.data.short_side, args.pack_mib)
         print(f"{args.pack}: {clips} clips and {stills} photographs")
         return
-    from ofr_sdk.training.train import train
+    from ofr_sdk.training.loop.train import train
 
     inputs = Inputs(**{field.name: getattr(args, field.name) for field in fields(Inputs)})
     folder = args.output or Path("runs") / Path(args.recipe).stem

@@ -15,11 +15,11 @@ from ofr_sdk.jobs import record
 from ofr_sdk.jobs.destination import COMPARISON, MASKS, RECORD, REPORT, beside
 from ofr_sdk.jobs.workspace import Part, Workspace
 from ofr_sdk.jobs.writer import PICTURE, Products, writing
-from ofr_sdk.media.muxing import Excerpt, Muxer
-from ofr_sdk.media.packets import read_packets
-from ofr_sdk.media.source import Source
+from ofr_sdk.media.reading.source import Source
+from ofr_sdk.media.reading.video import VideoSource
 from ofr_sdk.media.timing import Timeline
-from ofr_sdk.media.video import VideoSource
+from ofr_sdk.media.writing.muxing import Excerpt, Muxer
+from ofr_sdk.media.writing.packets import read_packets
 
 log = logging.getLogger(__name__)
 

@@ -11,12 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from ofr_sdk.backends.footprint import free_on_host
 from ofr_sdk.backends.requirements import require_gpu
 from ofr_sdk.errors import BackendError, MediaError, OfrError, SettingError
 from ofr_sdk.jobs.options import FORMATS, Options
 from ofr_sdk.jobs.tree import FORMAT_OF, Item, survey
 from ofr_sdk.jobs.workers import LocalPool, Pool
-from ofr_sdk.memory import free_on_host
 from ofr_sdk.restorer import usable_cores
 
 SPAN_FRAMES = 2000
@@ -145,7 +145,7 @@ def _gpu_count(backend: str) -> int:
     with suppress(BackendError):  # there are no more; the workers report a back end that is missing
         if backend != "cpu":
             require_gpu("a batch")
-            from ofr_sdk.backends.context import find_gpu
+            from ofr_sdk.backends.cuda.context import find_gpu
 
             while find_gpu(found):
                 found += 1

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from ofr_sdk.errors import MediaError, SettingError
 from ofr_sdk.jobs.options import STILL_CODECS
-from ofr_sdk.media.muxing import CONTAINERS, HOLDS
-from ofr_sdk.media.sequences import IMAGE_CODECS, VIDEO_SUFFIXES, Pattern, is_image
-from ofr_sdk.media.source import Source
+from ofr_sdk.media.reading.sequences import IMAGE_CODECS, VIDEO_SUFFIXES, Pattern, is_image
+from ofr_sdk.media.reading.source import Source
+from ofr_sdk.media.writing.muxing import CONTAINERS, HOLDS
 
 RECORD, MASKS, COMPARISON, REPORT = (
     ".ofr.json",

@@ -10,8 +10,8 @@ import av
 import cv2
 import numpy as np
 
-from ofr_sdk.media.encoding import Encoding, plan
 from ofr_sdk.media.reel import Colour, Reel
+from ofr_sdk.media.writing.encoding import Encoding, plan
 from ofr_sdk.pictures.video import FULL, RGB, VideoPicture, colour_views
 
 PREVIEW_SIDE = 1920

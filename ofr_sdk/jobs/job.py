@@ -18,6 +18,7 @@ import av
 import numpy as np
 
 from ofr_sdk import __version__
+from ofr_sdk.analysis.cuts import find_cuts
 from ofr_sdk.errors import EngineError, FrameError, MediaError
 from ofr_sdk.jobs import evidence, notes, record
 from ofr_sdk.jobs.assembly import Assembly
@@ -25,17 +26,16 @@ from ofr_sdk.jobs.destination import COMPARISON, MASKS, Destination
 from ofr_sdk.jobs.options import Options
 from ofr_sdk.jobs.workspace import Workspace
 from ofr_sdk.jobs.writer import PICTURE, PartWriter, Products
-from ofr_sdk.media.encoding import plan
-from ofr_sdk.media.images import SequenceSource
-from ofr_sdk.media.sequences import is_image
-from ofr_sdk.media.source import Source
+from ofr_sdk.media.reading.images import SequenceSource
+from ofr_sdk.media.reading.sequences import is_image
+from ofr_sdk.media.reading.source import Source
+from ofr_sdk.media.reading.video import VideoSource
 from ofr_sdk.media.timing import standard_rate
-from ofr_sdk.media.video import VideoSource
+from ofr_sdk.media.writing.encoding import plan
 from ofr_sdk.pictures import picture_of
 from ofr_sdk.pictures.fields import FieldPicture
+from ofr_sdk.pipeline.tasks import Inline
 from ofr_sdk.results import Picture, Restored
-from ofr_sdk.shots import find_cuts
-from ofr_sdk.tasks import Inline
 
 if TYPE_CHECKING:
     from ofr_sdk.restorer import Restorer

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import av
 
-from ofr_sdk.media import dpx
-from ofr_sdk.media.companions import describe, others
+from ofr_sdk.media.formats import dpx
+from ofr_sdk.media.reading.source import Source
+from ofr_sdk.media.reading.telecine import PulldownWatch
+from ofr_sdk.media.reading.video import VideoSource
 from ofr_sdk.media.reel import Reel
-from ofr_sdk.media.source import Source
-from ofr_sdk.media.telecine import PulldownWatch
-from ofr_sdk.media.video import VideoSource
+from ofr_sdk.media.writing.companions import describe, others
 
 _TAGGED = {"tiff": "TIFF", "png": "PNG", "mjpeg": "JPEG", "jpeg2000": "JPEG 2000"}
 

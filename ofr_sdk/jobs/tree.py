@@ -13,8 +13,8 @@ from unicodedata import normalize
 from ofr_sdk.errors import MediaError, SettingError
 from ofr_sdk.jobs import record
 from ofr_sdk.jobs.destination import RECORD, SIDECARS, SUFFIXES, beside
-from ofr_sdk.media.muxing import CONTAINERS
-from ofr_sdk.media.sequences import VIDEO_SUFFIXES, ImageSequence, is_image, sequences_in
+from ofr_sdk.media.reading.sequences import VIDEO_SUFFIXES, ImageSequence, is_image, sequences_in
+from ofr_sdk.media.writing.muxing import CONTAINERS
 
 FORMAT_OF = {"prores": ".mov", "h264": ".mp4", "ffv1": ".mkv"} | SUFFIXES
 

@@ -15,11 +15,11 @@ from ofr_sdk.errors import MediaError
 from ofr_sdk.jobs import evidence
 from ofr_sdk.jobs.destination import COMPARISON, MASKS, Destination
 from ofr_sdk.jobs.workspace import Part, Workspace
-from ofr_sdk.media.encoding import Encoding
 from ofr_sdk.media.overlap import Lane
-from ofr_sdk.media.packets import PacketWriter
-from ofr_sdk.media.source import Source
-from ofr_sdk.media.stills import still_encoder
+from ofr_sdk.media.reading.source import Source
+from ofr_sdk.media.writing.encoding import Encoding
+from ofr_sdk.media.writing.packets import PacketWriter
+from ofr_sdk.media.writing.stills import still_encoder
 from ofr_sdk.results import Restored
 
 PICTURE = "picture"

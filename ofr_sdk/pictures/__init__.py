@@ -20,7 +20,7 @@ def picture_of(frame: Any) -> SamplePicture:
         from ofr_sdk.backends.requirements import require_gpu
 
         require_gpu("a frame on the GPU")
-        from ofr_sdk.backends.cuda_frames import CudaPicture
+        from ofr_sdk.backends.cuda.frames import CudaPicture
 
         return CudaPicture(frame)
     # Whoever holds one of PyAV's frames has imported it already.

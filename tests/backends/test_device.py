@@ -10,11 +10,11 @@ from support.conformance import SIZE, film, restore
 from support.stand_in_driver import PRIMARY
 
 from ofr_sdk.backends import GPU_BACKENDS, open_runner
-from ofr_sdk.backends.context import Context
-from ofr_sdk.backends.memory import UPLOADS_IN_FLIGHT, DeviceMemory
+from ofr_sdk.backends.cuda.context import Context
+from ofr_sdk.backends.cuda.memory import UPLOADS_IN_FLIGHT, DeviceMemory
 from ofr_sdk.engine import Engine
+from ofr_sdk.engine.manifest import TensorSpec
 from ofr_sdk.errors import BackendError, EngineError
-from ofr_sdk.manifest import TensorSpec
 
 pytestmark = pytest.mark.usefixtures("libraries")
 CALLERS_CONTEXT = 0x9000

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from ofr_sdk.export.torch_folding import ConstantFolding
+from ofr_sdk.export.live.folding import ConstantFolding
 
 
 @pytest.fixture

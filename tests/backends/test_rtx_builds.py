@@ -9,11 +9,11 @@ from support.kernel_checks import warp_inputs
 from support.node_graphs import node_graph
 from support.seeded_networks import seeded
 
-from ofr_sdk.backends.builder import build_plan
 from ofr_sdk.backends.cache import PlanCache
-from ofr_sdk.backends.context import Gpu
-from ofr_sdk.backends.plans import Plans
+from ofr_sdk.backends.cuda.context import Gpu
 from ofr_sdk.backends.requirements import has_driver
+from ofr_sdk.backends.tensorrt.builder import build_plan
+from ofr_sdk.backends.tensorrt.plans import Plans
 from ofr_sdk.cli import main
 from ofr_sdk.engine import Engine
 from ofr_sdk.errors import BackendError

@@ -5,8 +5,8 @@ import pytest
 from cuda.bindings import driver as cu
 from support.stand_in_libraries import RuntimeConfig
 
-from ofr_sdk.backends.context import Context
-from ofr_sdk.backends.memory import DeviceMemory
+from ofr_sdk.backends.cuda.context import Context
+from ofr_sdk.backends.cuda.memory import DeviceMemory
 from ofr_sdk.backends.requirements import has_driver
 from ofr_sdk.plugins.driver import CudaError, call
 

@@ -17,7 +17,7 @@ from support.reference import load_network
 from ofr_sdk import Restorer
 from ofr_sdk.export.torch_runner import TorchEngine
 from ofr_sdk.training import checkpoint
-from ofr_sdk.training.networks.paper import Paper
+from ofr_sdk.training.networks.paper.network import Paper
 
 OPTIONS = [{"flow_iterations": 12}, {"flow_iterations": 6}, {"flow_scale": 2}, {"tile": 256}]
 

@@ -11,7 +11,7 @@ from ofr_sdk.cli import main
 from ofr_sdk.engine import SHIPPED, Engine
 from ofr_sdk.errors import CheckpointError, EngineError, SettingError
 from ofr_sdk.export import download, sources
-from ofr_sdk.export.comparison import compare
+from ofr_sdk.export.checks.comparison import compare
 from ofr_sdk.training import checkpoint
 from ofr_sdk.training.networks.anchor import Anchor, AnchorConfig
 

@@ -12,13 +12,14 @@ from hypothesis import strategies as st
 from support.reference import assert_golden, golden, write_checkpoint
 from support.seeded_networks import TINY, seeded
 
-from ofr_sdk import Restorer, memory
+from ofr_sdk import Restorer
+from ofr_sdk.backends import footprint as memory
 from ofr_sdk.cli import main
 from ofr_sdk.errors import SettingError
-from ofr_sdk.export.baseline import as_authors
 from ofr_sdk.export.exporter import export
+from ofr_sdk.export.timing.baseline import as_authors
 from ofr_sdk.training.networks.anchor import Anchor, AnchorConfig
-from ofr_sdk.training.networks.paper import PaperConfig
+from ofr_sdk.training.networks.paper.network import PaperConfig
 
 
 def restore(engine, frames, **options):

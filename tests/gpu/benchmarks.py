@@ -12,10 +12,10 @@ from support import conformance, kernel_checks
 from support.seeded_networks import seeded
 
 from ofr_sdk import Restorer
-from ofr_sdk.export import torch_kernels
-from ofr_sdk.export.baseline import as_authors
+from ofr_sdk.export.live import kernels as torch_kernels
+from ofr_sdk.export.timing.baseline import as_authors
 from ofr_sdk.export.torch_runner import TorchEngine
-from ofr_sdk.training.networks import operators
+from ofr_sdk.training.networks.layers import operators
 
 WARM_UP = 4  # frames
 
@@ -38,7 +38,7 @@ def call_time(function, rehearsal, repeats):
 def frame_rate(restore, frames, rehearsal):
     """One pass over the frames, from its first frame in to its last out, after a warm-up."""
     if not rehearsal:
-        with mock.patch("ofr_sdk.backends.device.self_check"):  # slow, and the tests run it
+        with mock.patch("ofr_sdk.backends.cuda.device.self_check"):  # slow, and the tests run it
             restore(frames[:WARM_UP])
     return len(frames) / seconds(partial(restore, frames))
 

@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import kernel_checks as checks
 
-from ofr_sdk.export import torch_kernels
+from ofr_sdk.export.live import kernels as torch_kernels
 from ofr_sdk.plugins import kernels
-from ofr_sdk.training.networks.scan import selective_scan
+from ofr_sdk.training.networks.layers.scan import selective_scan
 
 pytestmark = pytest.mark.usefixtures("driver")
 seeded = settings(

@@ -12,8 +12,8 @@ import torch
 from support import kernel_checks as checks
 from support.node_graphs import node_graph
 
-from ofr_sdk.export.bodies import PLUGIN
-from ofr_sdk.export.torch_kernels import MODES
+from ofr_sdk.export.graphs.bodies import PLUGIN
+from ofr_sdk.export.live.kernels import MODES
 from ofr_sdk.plugins import kernels, tensorrt_plugins
 from ofr_sdk.plugins.driver import call
 

@@ -5,7 +5,7 @@ import pytest
 from support.ffmpeg import Probe, pictures, samples
 
 from ofr_sdk import Restorer
-from ofr_sdk.engine import shipped_names
+from ofr_sdk.engine.file import shipped_names
 
 
 @pytest.fixture(scope="module", params=shipped_names())

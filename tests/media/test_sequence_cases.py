@@ -15,7 +15,7 @@ from support.ffmpeg import Probe, ffmpeg, frame_files, make, pictures, samples
 
 from ofr_sdk import MediaError
 from ofr_sdk.errors import SettingError
-from ofr_sdk.media import dpx
+from ofr_sdk.media.formats import dpx
 
 FOLDERS = (
     "dpx10_86400 tiff16_86400 dpx10_log_18fps dpx16 tiff16_gray "

@@ -15,8 +15,8 @@ from support.films import OFF_FLAGS
 
 from ofr_sdk import MediaError
 from ofr_sdk.cli import main
-from ofr_sdk.media.encoding import Encoder, plan
 from ofr_sdk.media.reel import Colour, Reel
+from ofr_sdk.media.writing.encoding import Encoder, plan
 from ofr_sdk.pictures.layouts import layout_of
 
 FILES = {

@@ -17,9 +17,9 @@ from support import reference
 from ofr_sdk.errors import CheckpointError, SettingError
 from ofr_sdk.training import checkpoint
 from ofr_sdk.training.networks.anchor import Anchor, AnchorConfig
-from ofr_sdk.training.networks.compact import Compact
-from ofr_sdk.training.networks.compact_config import CompactConfig
-from ofr_sdk.training.networks.paper import Paper, PaperConfig
+from ofr_sdk.training.networks.paper.network import Paper, PaperConfig
+from ofr_sdk.training.networks.stored.compact import Compact
+from ofr_sdk.training.networks.stored.config import CompactConfig
 
 _tensors = cache(reference.tensors)
 

@@ -5,10 +5,10 @@ import pytest
 import torch
 from support.reference import assert_golden, golden, golden_clip, load_network, write_checkpoint
 
-from ofr_sdk import graph_motion, recurrence
-from ofr_sdk.export.baseline import plain_flow
-from ofr_sdk.training.authors import load_raft
-from ofr_sdk.training.networks.paper import Paper, PaperConfig
+from ofr_sdk.engine import graph_motion, recurrence
+from ofr_sdk.export.timing.baseline import plain_flow
+from ofr_sdk.training.networks.paper.network import Paper, PaperConfig
+from ofr_sdk.training.weights.authors import load_raft
 
 
 @pytest.fixture(autouse=True)

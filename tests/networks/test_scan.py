@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.scans import plain_scan, scan_inputs
 
-from ofr_sdk.training.networks import scan
+from ofr_sdk.training.networks.layers import scan
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)

@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from ofr_sdk import recurrence
+from ofr_sdk.engine import recurrence
 from ofr_sdk.errors import SettingError
-from ofr_sdk.training.networks.mgfe import MGFE
-from ofr_sdk.training.networks.paper import Paper, PaperConfig
+from ofr_sdk.training.networks.layers.mgfe import MGFE
+from ofr_sdk.training.networks.paper.network import Paper, PaperConfig
 
 
 def restore(network, frames, flow):

@@ -4,8 +4,8 @@ import zipfile
 import pytest
 
 from ofr_sdk import Engine, EngineError, Restorer
-from ofr_sdk.engine import SHIPPED, shipped_names
-from ofr_sdk.export.comparison import compare
+from ofr_sdk.engine.file import SHIPPED, shipped_names
+from ofr_sdk.export.checks.comparison import compare
 from ofr_sdk.training import checkpoint
 
 DEFAULT = SHIPPED / "dart.ofr"

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support.shots import dirty, shot
 
-from ofr_sdk import flow
+from ofr_sdk.analysis import flow
 
 
 @pytest.mark.parametrize("preset", flow.PRESETS.values())

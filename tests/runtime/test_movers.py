@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ofr_sdk import movers
+from ofr_sdk.analysis import movers
 
 
 def frame(size, side, x):

@@ -6,9 +6,9 @@ import pytest
 from support.shots import dirty, psnr, restored, shot
 
 from ofr_sdk import Restorer, SettingError
-from ofr_sdk.engine import shipped_names
+from ofr_sdk.analysis.cuts import find_cuts
+from ofr_sdk.engine.file import shipped_names
 from ofr_sdk.pictures import picture_of
-from ofr_sdk.shots import find_cuts
 
 
 @pytest.mark.parametrize("name", shipped_names())

@@ -9,9 +9,9 @@ from support.shots import dirty, psnr, restored, shot
 
 from ofr_sdk import Engine, Restorer
 from ofr_sdk.export.torch_runner import TorchEngine
-from ofr_sdk.training.inputs import Inputs
-from ofr_sdk.training.recipe import load_recipe
-from ofr_sdk.training.start import starting_network
+from ofr_sdk.training.data.inputs import Inputs
+from ofr_sdk.training.loop.start import starting_network
+from ofr_sdk.training.recipes.recipe import load_recipe
 
 STORED = Path(__file__).parents[1] / "support" / "stored"
 

@@ -10,13 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.shots import dirty, psnr, restored, shot
 
-from ofr_sdk import EngineError, Restorer, recurrence
-from ofr_sdk.engine import SHIPPED, shipped_names
-from ofr_sdk.flow import PRESETS
-from ofr_sdk.scheduler import MAX_DELAY
+from ofr_sdk import EngineError, Restorer
+from ofr_sdk.analysis.flow import PRESETS
+from ofr_sdk.engine import recurrence
+from ofr_sdk.engine.file import SHIPPED, shipped_names
+from ofr_sdk.pipeline.scheduler import MAX_DELAY
 from ofr_sdk.training import checkpoint
 from ofr_sdk.training.damage.film import Damaged
-from ofr_sdk.training.pool import align
+from ofr_sdk.training.data.pool import align
 
 SMALL = (40, 56)
 quick = settings(max_examples=8, deadline=None, derandomize=True, database=None)

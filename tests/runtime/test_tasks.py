@@ -6,8 +6,8 @@ import pytest
 from support.shots import dirty, restored, shot
 
 from ofr_sdk import Restorer
-from ofr_sdk.engine import shipped_names
-from ofr_sdk.tasks import Dataflow
+from ofr_sdk.engine.file import shipped_names
+from ofr_sdk.pipeline.tasks import Dataflow
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -6,7 +6,7 @@ import numpy as np
 from ofr_sdk.backends import open_runner
 from ofr_sdk.backends.self_check import self_check
 from ofr_sdk.pictures import picture_of
-from ofr_sdk.scheduler import Scheduler
+from ofr_sdk.pipeline.scheduler import Scheduler
 from ofr_sdk.strengths import Strengths
 
 SIZE = (40, 56)

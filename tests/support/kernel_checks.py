@@ -5,9 +5,9 @@ import itertools
 import torch
 import torch.nn.functional as F
 
-from ofr_sdk.export import torch_kernels
+from ofr_sdk.export.live import kernels as torch_kernels
 from ofr_sdk.plugins.kernels import MAX_CHUNKS, MIN_CHUNK_LENGTH
-from ofr_sdk.training.networks.scan import selective_scan
+from ofr_sdk.training.networks.layers.scan import selective_scan
 
 DTYPES = (torch.float32, torch.float16)
 # Relative to the largest value: float32 arithmetic, and then one rounding to the stored type.

@@ -2,10 +2,10 @@
 
 import torch
 
-from ofr_sdk.training.networks.compact import Compact
-from ofr_sdk.training.networks.compact_config import CompactConfig
-from ofr_sdk.training.networks.paper import Paper, PaperConfig
-from ofr_sdk.training.recipe import load_recipe
+from ofr_sdk.training.networks.paper.network import Paper, PaperConfig
+from ofr_sdk.training.networks.stored.compact import Compact
+from ofr_sdk.training.networks.stored.config import CompactConfig
+from ofr_sdk.training.recipes.recipe import load_recipe
 
 TINY = {"width": 16, "groups": 1, "depth": 2, "flow_iterations": 2}
 

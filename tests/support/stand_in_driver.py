@@ -21,7 +21,8 @@ from cuda.bindings import driver as cu
 from support import host_kernels
 
 from ofr_sdk import backends
-from ofr_sdk.backends import context, diagnosis, requirements
+from ofr_sdk.backends import diagnosis, requirements
+from ofr_sdk.backends.cuda import context
 from ofr_sdk.plugins import compiler
 
 PRIMARY = 0x7000

@@ -16,7 +16,8 @@ import onnxruntime as ort
 import tensorrt_rtx as rtx
 from support.stand_in_driver import PRIMARY, array_at
 
-from ofr_sdk.backends import ort_cuda, plans
+from ofr_sdk.backends.cuda import provider as ort_cuda
+from ofr_sdk.backends.tensorrt import plans
 
 CpuSession = ort.InferenceSession
 DTYPES = {"tensor(float)": rtx.float32, "tensor(float16)": rtx.float16}

@@ -8,7 +8,7 @@ from skimage.metrics import structural_similarity
 from support.training import panning, write_frames, write_video
 
 from ofr_sdk.cli import main
-from ofr_sdk.training.metrics import ssim
+from ofr_sdk.training.evaluation.metrics import ssim
 
 
 def scores(capsys, *arguments):

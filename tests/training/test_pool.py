@@ -3,11 +3,11 @@ import pytest
 import torch
 from support.shots import shot
 
-from ofr_sdk import flow
+from ofr_sdk.analysis import flow
 from ofr_sdk.errors import MediaError
 from ofr_sdk.training.damage.film import Damaged
 from ofr_sdk.training.data.loader import Loader
-from ofr_sdk.training.pool import Pool, PoolSettings
+from ofr_sdk.training.data.pool import Pool, PoolSettings
 
 CPU = torch.device("cpu")
 SETTINGS = PoolSettings((5, 96, 128), regions=3, steps_per_region=0.5)

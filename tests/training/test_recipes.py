@@ -12,11 +12,11 @@ from support.training import differing, logged, random_vgg, run_training, tiny
 from ofr_sdk.errors import SettingError
 from ofr_sdk.training import checkpoint
 from ofr_sdk.training.data.feeds import check_shapes
-from ofr_sdk.training.inputs import Inputs
-from ofr_sdk.training.networks.compact import Compact
-from ofr_sdk.training.phases import plan
-from ofr_sdk.training.recipe import load_recipe, shipped_recipes
-from ofr_sdk.training.start import starting_network
+from ofr_sdk.training.data.inputs import Inputs
+from ofr_sdk.training.loop.phases import plan
+from ofr_sdk.training.loop.start import starting_network
+from ofr_sdk.training.networks.stored.compact import Compact
+from ofr_sdk.training.recipes.recipe import load_recipe, shipped_recipes
 
 PAPER = [name for name in shipped_recipes() if name.endswith("paper")]
 COMPACT = [name for name in shipped_recipes() if name not in PAPER]

@@ -8,15 +8,15 @@ import torch
 from support.training import logged, panning, train_arguments, write_frames, write_video
 
 from ofr_sdk.cli import main
+from ofr_sdk.engine.manifest import Traits
 from ofr_sdk.errors import MediaError
-from ofr_sdk.manifest import Traits
 from ofr_sdk.training.data.clips import find_clips
 from ofr_sdk.training.data.feeds import batches
 from ofr_sdk.training.data.footage import Footage, training_clips
+from ofr_sdk.training.data.inputs import Inputs, Sources
 from ofr_sdk.training.data.loader import Loader
 from ofr_sdk.training.data.sources import Pairs
-from ofr_sdk.training.inputs import Inputs, Sources
-from ofr_sdk.training.recipe import Batch, Data, load_recipe
+from ofr_sdk.training.recipes.recipe import Batch, Data, load_recipe
 
 
 def flat(levels, side=24):

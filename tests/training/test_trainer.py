@@ -20,21 +20,21 @@ from support.training import (
 )
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from ofr_sdk import recurrence
 from ofr_sdk.cli import main
+from ofr_sdk.engine import recurrence
 from ofr_sdk.errors import OfrError
 from ofr_sdk.training import checkpoint
 from ofr_sdk.training.data.feeds import batches
+from ofr_sdk.training.data.inputs import Inputs, Sources
 from ofr_sdk.training.data.loader import Loader
-from ofr_sdk.training.inputs import Inputs, Sources
+from ofr_sdk.training.loop.processes import Process
+from ofr_sdk.training.loop.trainer import Trainer
+from ofr_sdk.training.loop.unroll import unroll
 from ofr_sdk.training.losses import pixel
 from ofr_sdk.training.losses.mask import mask_loss
+from ofr_sdk.training.losses.objective import Objective
 from ofr_sdk.training.networks.anchor import Anchor, AnchorConfig
-from ofr_sdk.training.objective import Objective
-from ofr_sdk.training.processes import Process
-from ofr_sdk.training.recipe import load_recipe
-from ofr_sdk.training.trainer import Trainer
-from ofr_sdk.training.unroll import unroll
+from ofr_sdk.training.recipes.recipe import load_recipe
 
 ADVERSARIAL = ["loss.adversarial=0.01", "loss.discriminator=[4,4]"]
 GUIDE = ["steps=3", "anchor.strength_steps=2", "anchor.guided_steps=3"]

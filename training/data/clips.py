@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from ofr_sdk.errors import MediaError
-from ofr_sdk.media.sequences import IMAGE_CODECS, VIDEO_SUFFIXES
+from ofr_sdk.media.reading.sequences import IMAGE_CODECS, VIDEO_SUFFIXES
 
 IMAGES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".pgm", ".ppm"}
 SCANS = IMAGE_CODECS.keys() - IMAGES

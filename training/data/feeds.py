@@ -8,12 +8,12 @@ from functools import partial
 
 import numpy as np
 
+from ofr_sdk.engine.manifest import Traits
+from ofr_sdk.engine.recurrence import Tensors
 from ofr_sdk.errors import SettingError
-from ofr_sdk.manifest import Traits
-from ofr_sdk.recurrence import Tensors
 from ofr_sdk.training.data.loader import Arrays, Loader
-from ofr_sdk.training.pool import Pool, Source
-from ofr_sdk.training.recipe import Batch, Recipe
+from ofr_sdk.training.data.pool import Pool, Source
+from ofr_sdk.training.recipes.recipe import Batch, Recipe
 
 
 def batches(

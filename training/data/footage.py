@@ -16,8 +16,8 @@ from ofr_sdk.files import cache_folder, replacing
 from ofr_sdk.pictures import picture_of
 from ofr_sdk.training.damage.fields import Rng
 from ofr_sdk.training.data.clips import Clip, find_clips
-from ofr_sdk.training.recipe import Data
-from ofr_sdk.training.scenes import Shape, draw_scene
+from ofr_sdk.training.data.scenes import Shape, draw_scene
+from ofr_sdk.training.recipes.recipe import Data
 
 log = logging.getLogger(__name__)
 _CACHE_VERSION = 1

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from ofr_sdk.engine.recurrence import Tensors
 from ofr_sdk.errors import OfrError
-from ofr_sdk.recurrence import Tensors
 
 Arrays = dict[str, np.ndarray]
 _GRACE = 30  # seconds

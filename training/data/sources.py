@@ -16,8 +16,8 @@ from ofr_sdk.training.damage.published import dart_damage, rtn_damage
 from ofr_sdk.training.damage.textures import Textures
 from ofr_sdk.training.data.clips import Clip
 from ofr_sdk.training.data.footage import crop
-from ofr_sdk.training.recipe import Damage
-from ofr_sdk.training.scenes import Shape
+from ofr_sdk.training.data.scenes import Shape
+from ofr_sdk.training.recipes.recipe import Damage
 
 
 class Simulated:

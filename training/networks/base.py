@@ -1,4 +1,4 @@
-"""What every network is: torch stages that `ofr_sdk.recurrence` can drive and export can trace."""
+"""What every network is: torch stages that `engine.recurrence` can drive and export can trace."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ofr_sdk.manifest import Traits
+from ofr_sdk.engine.manifest import Traits
 
 Stage = Callable[..., dict[str, Tensor]]
 
 
 class Network(nn.Module):
-    """A restorer. A stage's parameter names say which tensors it takes (see `ofr_sdk.recurrence`).
+    """A restorer. A stage's parameter names say which tensors it takes (see `engine.recurrence`).
 
     A stage may return extras for the losses; export keeps only what the runtime reads.
     """

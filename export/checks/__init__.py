@@ -1,0 +1,1 @@
+"""Comparing an engine with the network that it came from."""

@@ -1,0 +1,1 @@
+"""Turning a network's stages into ONNX graphs."""

@@ -1,0 +1,1 @@
+"""Running a network's stages through torch on a GPU."""

@@ -1,0 +1,1 @@
+"""Timing an engine against the authors' way of running its network."""

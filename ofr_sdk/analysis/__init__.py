@@ -1,0 +1,1 @@
+"""Measuring film, on small copies of its frames."""

@@ -1,0 +1,1 @@
+"""What every GPU back end shares, and ONNX Runtime's CUDA provider."""

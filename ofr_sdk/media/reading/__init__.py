@@ -1,0 +1,1 @@
+"""Reading video files and image sequences."""

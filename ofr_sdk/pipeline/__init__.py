@@ -1,0 +1,1 @@
+"""A frame's path: state, order and delay, with no arithmetic."""

@@ -1,0 +1,1 @@
+"""Changing a frame's pixels."""

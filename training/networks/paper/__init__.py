@@ -1,0 +1,1 @@
+"""The authors' networks, at their own size."""

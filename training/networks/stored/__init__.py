@@ -1,0 +1,1 @@
+"""Designs that exist only so that stored checkpoints load."""
