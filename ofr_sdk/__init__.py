@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ofr_sdk.restorer import Restorer
     from ofr_sdk.results import Restored
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "BackendError",
