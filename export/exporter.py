@@ -9,17 +9,17 @@ from typing import Any
 import onnx
 
 from ofr_sdk.engine import Engine
-from ofr_sdk.engine.manifest import Manifest, StageSpec, TensorSpec
+from ofr_sdk.engine.manifest import StageSpec, TensorSpec
 from ofr_sdk.export.checks.comparison import compare
 from ofr_sdk.export.graphs.bodies import add_bodies
-from ofr_sdk.export.graphs.describe import Calls, specs, survey
+from ofr_sdk.export.graphs.describe import Calls, manifest_of, specs, survey
 from ofr_sdk.export.graphs.precision import to_half
 from ofr_sdk.export.graphs.tracing import trace
 from ofr_sdk.training.networks.base import Network
 
 log = logging.getLogger(__name__)
 PICTURE_CHANNELS = 3
-"""Tensors with no more channels are pictures, flows or masks, and stay float32 between stages."""
+"""Only maps with more channels are float16 between stages: not pictures, flows, masks or lists."""
 
 
 def export(
@@ -44,10 +44,7 @@ def export(
         stages[stage] = StageSpec(
             _typed(model.graph.input, spec.inputs), _typed(model.graph.output, spec.outputs)
         )
-    precision = "fp16" if fp16 else "fp32"
-    manifest = Manifest(
-        network.model, network.size, precision, network.traits, stages, licence, provenance or {}
-    )
+    manifest = manifest_of(network, fp16, stages, licence=licence, provenance=provenance or {})
     engine = Engine(manifest, graphs, f"{network.size} {network.model}")
     log.info("The engine agrees with torch to %.0f dB", compare(engine, network))
     return engine
@@ -55,7 +52,11 @@ def export(
 
 def _halve(model: onnx.ModelProto, stage: str, calls: Calls, done: dict[str, StageSpec]) -> None:
     """Each input takes the type that its maker gives. A wide state is float16."""
-    types = {n: "float32" for n, t in calls.outputs.items() if t.shape[1] <= PICTURE_CHANNELS}
+    types = {
+        name: "float32"
+        for name, tensor in calls.outputs.items()
+        if tensor.ndim != 4 or tensor.shape[1] <= PICTURE_CHANNELS
+    }
     half_inputs = set()
     for name, (maker, output) in calls.sources.items():
         if maker == stage:

@@ -5,8 +5,10 @@ This needs torch, but not ONNX.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any
 
 import torch
@@ -23,8 +25,10 @@ from ofr_sdk.training.networks.layers import operators
 
 # The outputs that the runtime itself reads. Of the others, an engine keeps what a stage reads.
 HOST_READS = {"fuse": ("picture", "masks"), "correct": ("corrected",), "enlarge": ("flow",)}
-# Sides with different odd factors, so that a dimension shows which of them it follows.
-_HEIGHT, _WIDTH = 7 * 1024, 11 * 1024
+# Each side has a prime factor of its own, so that a dimension shows which of them it follows.
+_PRIME_OF = {"H": 127, "W": 113}
+_UNIT = 1024
+_HEIGHT, _WIDTH = (prime * _UNIT for prime in _PRIME_OF.values())
 
 
 @dataclass
@@ -106,29 +110,39 @@ def describe(network: Network, fp16: bool = False) -> Manifest:
         stage: StageSpec(specs(calls.inputs), specs(calls.outputs))
         for stage, calls in survey(network).items()
     }
-    return Manifest(network.model, network.size, "fp16" if fp16 else "fp32", network.traits, stages)
+    return manifest_of(network, fp16, stages)
+
+
+def manifest_of(
+    network: Network, fp16: bool, stages: dict[str, StageSpec], **about: Any
+) -> Manifest:
+    """The manifest of a network with these stages. `about` is its licence and provenance."""
+    design = getattr(network, "design", network.model)
+    precision = "fp16" if fp16 else "fp32"
+    return Manifest(network.model, design, network.size, precision, network.traits, stages, **about)
 
 
 def specs(surveyed: Tensors) -> dict[str, TensorSpec]:
-    return {name: TensorSpec(_dimensions(name, tensor)) for name, tensor in surveyed.items()}
+    """Each tensor's shape, in terms of the frame's sides, and its type."""
+    return {
+        name: TensorSpec(
+            tuple(_dimension(name, length) for length in tensor.shape),
+            str(tensor.dtype).removeprefix("torch."),
+        )
+        for name, tensor in surveyed.items()
+    }
 
 
-def _dimensions(name: str, tensor: Tensor) -> tuple[int | str, ...]:
-    def follows(size: int, side: int, letter: str) -> int | str:
-        if size == 1:
-            return 1
-        if side % size:
-            raise EngineError(f"cannot export {name}: its size is not a fraction of the frame's")
-        return letter if size == side else f"{letter}/{side // size}"
-
-    count, channels, height, width = tensor.shape
-    cell = round((_HEIGHT * _WIDTH / count) ** 0.5)
-    return (
-        1 if count == 1 else f"H/{cell}*W/{cell}",
-        channels,
-        follows(height, _HEIGHT, "H"),
-        follows(width, _WIDTH, "W"),
-    )
+def _dimension(name: str, length: int) -> int | str:
+    sides = [side for side, prime in _PRIME_OF.items() if length % prime == 0]
+    if not sides:
+        return length
+    share = Fraction(length, math.prod(_PRIME_OF[side] * _UNIT for side in sides))
+    divisor = round(share.denominator ** (1 / len(sides)))
+    if divisor ** len(sides) != share.denominator or divisor > _UNIT:
+        raise EngineError(f"cannot export {name}: its size is not a fraction of the frame's")
+    factors = [f"{side}/{divisor}" if divisor > 1 else side for side in sides]
+    return "*".join([str(share.numerator)] * (share.numerator > 1) + factors)
 
 
 def _like_first(tensor: Tensor, *others: object) -> Tensor:

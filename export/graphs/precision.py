@@ -36,21 +36,24 @@ def to_half(
     _Converter(model.graph, half_inputs).convert(output_types)
 
 
+def _is_float(value: onnx.ValueInfoProto) -> bool:
+    return bool(value.type.tensor_type.elem_type == TensorProto.FLOAT)
+
+
 class _Converter:
     def __init__(self, graph: onnx.GraphProto, half_inputs: Collection[str]) -> None:
         self.graph = graph
         self.weights = {t.name: t for t in graph.initializer if t.data_type == TensorProto.FLOAT}
         declared = [*graph.value_info, *graph.output]
-        self.floats = {
-            v.name for v in declared if v.type.tensor_type.elem_type == TensorProto.FLOAT
-        }
+        self.floats = {value.name for value in declared if _is_float(value)}
         self.kinds = dict.fromkeys([*self.weights, "keep"], Kind.PLIANT)
-        for value in graph.input:
+        for value in filter(_is_float, graph.input):
             if value.name in half_inputs:
                 value.type.tensor_type.elem_type = TensorProto.FLOAT16
             self.kinds.setdefault(
                 value.name, Kind.HALF if value.name in half_inputs else Kind.EXACT
             )
+        self.whole_inputs = {value.name for value in graph.input} - self.kinds.keys()
         self.readers = defaultdict(set)
         for node in graph.node:
             for name in node.input:
@@ -61,13 +64,14 @@ class _Converter:
     def convert(self, output_types: Mapping[str, str]) -> None:
         graph = self.graph
         # The declared names are kept for the outputs in their final types.
-        inner = {value.name: f"{value.name}_computed" for value in graph.output}
+        outputs = list(filter(_is_float, graph.output))
+        inner = {value.name: f"{value.name}_computed" for value in outputs}
         self.floats.update(inner.values())
         for node in graph.node:
             for names in (node.input, node.output):
                 names[:] = [inner.get(name, name) for name in names]
             self._add(node)
-        for value in graph.output:
+        for value in outputs:
             natural = "float16" if self.kinds[inner[value.name]] is Kind.HALF else "float32"
             half = output_types.get(value.name, natural) == "float16"
             source = self._as(inner[value.name], half)
@@ -93,7 +97,7 @@ class _Converter:
         ]
         self.nodes.append(node)
         self.kinds |= {name: gives for name in node.output if name in self.floats}
-        if gives is Kind.HALF and runs is not Kind.HALF:
+        if gives is Kind.HALF and runs is not Kind.HALF and node.output[0] in self.floats:
             result, node.output[0] = node.output[0], f"{node.output[0]}_exact"
             self._cast(node.output[0], result, half=True)
 
@@ -101,6 +105,8 @@ class _Converter:
         """The kind in which a node runs, and the kind of its result."""
         found, operator = {self.kinds[name] for name in typed}, node.op_type
         met = next((kind for kind in (Kind.EXACT, Kind.HALF) if kind in found), Kind.PLIANT)
+        if operator == "Cast" and not typed and node.input[0] in self.whole_inputs:
+            return Kind.EXACT, Kind.EXACT
         if met is Kind.PLIANT:
             return met, met
         if operator in SUMS:

@@ -37,7 +37,10 @@ def trace(network: Network, stage: str, spec: StageSpec) -> onnx.ModelProto:
     """The graph, with our two operators as single nodes and all that is constant worked out."""
     # Large enough that no map is one cell wide, which the tracer would take for a constant.
     side = max(network.traits.min_size, 128)
-    examples = tuple(torch.empty(s.shape_at(2 * side, 3 * side)) for s in spec.inputs.values())
+    examples = tuple(
+        torch.empty(s.shape_at(2 * side, 3 * side), dtype=getattr(torch, s.dtype))
+        for s in spec.inputs.values()
+    )
     dynamic = tuple(
         {axis: torch.export.Dim.DYNAMIC for axis, d in enumerate(s.shape) if isinstance(d, str)}
         for s in spec.inputs.values()
@@ -94,12 +97,13 @@ def _space_to_depth(self: Any, downscale_factor: int) -> Any:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """The exporter's notices are about its own workings. The comparison with torch is the check."""
-    logging.disable(logging.WARNING)
+    before = logging.root.manager.disable
+    logging.disable(max(before, logging.WARNING))
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(before)
 
 
 def _fold_constants(model: onnx.ModelProto) -> None:
@@ -141,7 +145,8 @@ def _tidy(model: onnx.ModelProto, spec: StageSpec) -> None:
         graph.input.remove(value)
     for value in [*graph.input, *graph.output]:
         shape = (spec.inputs | spec.outputs)[value.name].shape
-        value.CopyFrom(helper.make_tensor_value_info(value.name, onnx.TensorProto.FLOAT, shape))
+        kind = value.type.tensor_type.elem_type
+        value.CopyFrom(helper.make_tensor_value_info(value.name, kind, shape))
     for item in [model, *graph.node, *graph.initializer, *graph.value_info]:
         item.ClearField("metadata_props")
         item.ClearField("doc_string")

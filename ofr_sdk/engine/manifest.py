@@ -4,72 +4,111 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
-FORMAT_VERSION = 1
+from msgspec import Meta
+
+from ofr_sdk.analysis.flow import PRESETS, Preset
+from ofr_sdk.strengths import Strengths
+
+# A stored manifest is held to these as it is read. `validation` checks how the values fit together.
+_FACTOR = r"([HW](/[1-9][0-9]{0,3})?|[1-9][0-9]{0,5})"
+Relative = Annotated[str, Meta(pattern=rf"\A{_FACTOR}(\*{_FACTOR}){{0,2}}\Z")]
+Name = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}\Z")]
+DType = Annotated[str, Meta(pattern=r"\A(float(16|32)|u?int(8|16|32|64)|bool)\Z")]
+Length = Annotated[int, Meta(ge=1, le=2**24)]
+Level = Annotated[float, Meta(ge=-65536, le=65536)]
+Frames = Annotated[int, Meta(ge=0, le=256)]
+SomeFrames = Annotated[int, Meta(ge=1, le=256)]
+MAX_RANK = 8
+MAX_STAGES = 32
 
 
 @dataclass(frozen=True)
 class TensorSpec:
-    """A stage's input or output.
+    """The shape and type of a stage's input or output, of any rank.
 
-    A dimension is a number, or a product of the padded frame's sides with floor division,
-    such as "H/4" or "H/8*W/8".
+    A dimension is a fixed number, or a product of numbers and of the padded frame's sides with
+    floor division, such as "H/4", "H/8*W/8" or "3*W".
     """
 
-    shape: tuple[int | str, ...]
-    dtype: str = "float32"
+    shape: Annotated[tuple[Length | Relative, ...], Meta(max_length=MAX_RANK)]
+    dtype: DType = "float32"
 
     def shape_at(self, height: int, width: int) -> tuple[int, ...]:
         def factor(term: str) -> int:
             side, _, divisor = term.partition("/")
-            return {"H": height, "W": width}[side] // int(divisor or 1)
+            length = height if side == "H" else width if side == "W" else int(side)
+            return length // int(divisor or 1)
 
         return tuple(
             dim if isinstance(dim, int) else math.prod(map(factor, dim.split("*")))
             for dim in self.shape
         )
 
+    def __str__(self) -> str:
+        return f"{self.dtype} ({', '.join(map(str, self.shape))})"
+
 
 @dataclass(frozen=True)
 class StageSpec:
     """The tensors of one graph, by name."""
 
-    inputs: dict[str, TensorSpec]
-    outputs: dict[str, TensorSpec]
+    inputs: Annotated[dict[Name, TensorSpec], Meta(min_length=1)]
+    outputs: Annotated[dict[Name, TensorSpec], Meta(min_length=1)]
 
 
 @dataclass(frozen=True)
 class Traits:
-    """How a network wants to be fed and scheduled."""
+    """How a network wants to be fed and scheduled.
 
-    channels: int = 1
+    A new trait needs a default that means what engines did without it, and a range in its type.
+    """
+
+    channels: Annotated[int, Meta(ge=1, le=3)] = 1
     """1: luma. 3: RGB, given luma three times unless it is run as published."""
-    value_range: tuple[float, float] = (0.0, 1.0)
-    multiple: int = 8
+    value_range: tuple[Level, Level] = (0.0, 1.0)
+    """The network's values for black and for white."""
+    multiple: Annotated[int, Meta(ge=8, le=256)] = 8
     """Frames are padded to a multiple of this, and to at least `min_size`."""
-    min_size: int = 16
-    motion: str = "dis"
-    """A host preset of `analysis.flow.PRESETS`, or "graphs" when the engine holds its own."""
+    min_size: Annotated[int, Meta(ge=8, le=1024)] = 16
+    motion: str = "host"
+    """Who finds the network's flow: the "host", or the engine's own "graphs"."""
+    flow: Preset = PRESETS["dis-fast"]
+    """The settings of the host's flow. The deflicker needs it even if the network does not."""
+    strengths: Strengths = field(default_factory=Strengths)
+    """How much of each kind of damage is removed, unless the user says otherwise."""
     masks: bool = True
     """Whether `fuse` gives dirt and scratch masks, which the separate strengths need."""
-    block: int = 16
-    look_ahead: int = 4
-    max_state_age: int | None = None
+    block: SomeFrames = 16
+    """The frames that one backward pass finishes."""
+    look_ahead: Frames = 4
+    """The frames beyond its block at which a backward pass starts."""
+    max_state_age: Annotated[int, Meta(ge=1)] | None = None
     """Frames after which the forward state is rebuilt from the last `warm_up` frames."""
-    warm_up: int = 0
-    flow_iterations: int = 0
+    warm_up: Frames = 0
+    flow_iterations: Annotated[int, Meta(ge=0, le=1000)] = 0
     """How often the engine's own motion graphs refine a flow."""
-    flow_scale: int = 1
+    flow_scale: Annotated[int, Meta(ge=1, le=4)] = 1
     """How many times smaller than the frames they estimate it."""
-    tile: int = 0
+    tile: Annotated[int, Meta(ge=0, le=2**16)] = 0
     """The longest side that the stages see; larger frames run as overlapping tiles. 0: no limit."""
-    window: tuple[int, int] | None = None
+    window: tuple[SomeFrames, SomeFrames] | None = None
     """The length and stride of the authors' test windows; None if the model is not theirs."""
-    padding: str = "reflect"
+    padding: Annotated[str, Meta(pattern=r"\A(reflect|centre)\Z")] = "reflect"
     """How the authors pad: "reflect" on the right and below, or "centre" on mid-grey."""
-    working_bytes: int = 0
+    working_bytes: Annotated[int, Meta(ge=0, le=2**24)] = 0
     """What the stages need inside, in float32, for each pixel they see. 0: too little to count."""
+
+    def __post_init__(self) -> None:
+        # For callers that still give or read a preset's name as `motion`.
+        if self.motion in PRESETS:
+            object.__setattr__(self, "flow", PRESETS[self.motion])
+        elif self.motion == "host":
+            names = [name for name, preset in PRESETS.items() if preset == self.flow]
+            object.__setattr__(self, "motion", [*names, "host"][0])
+        elif self.motion != "graphs":
+            raise ValueError(f"motion is {self.motion!r}, not host or graphs")
 
     def padded(self, height: int, width: int) -> tuple[int, int]:
         """The size to which frames of this size are padded."""
@@ -95,29 +134,16 @@ class Traits:
 
 @dataclass(frozen=True)
 class Manifest:
-    model: str
-    size: str
+    """All that an engine says about itself."""
+
+    model: Name
+    """The model that it belongs to, such as "dart"."""
+    design: Name
+    """The network that it really is. Several designs may serve one model."""
+    size: Annotated[str, Meta(pattern=r"\A(compact|paper)\Z")]
     """"compact" (ours) or "paper" (the authors' network exactly)."""
-    precision: str
+    precision: Annotated[str, Meta(pattern=r"\Afp(16|32)\Z")]
     traits: Traits
-    stages: dict[str, StageSpec]
+    stages: Annotated[dict[Name, StageSpec], Meta(max_length=MAX_STAGES)]
     licence: str = "unstated"
     provenance: dict[str, Any] = field(default_factory=dict)
-    format_version: int = FORMAT_VERSION
-
-    @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> Manifest:
-        """The inverse of `dataclasses.asdict`, after a trip through JSON."""
-
-        def tensors(specs: dict[str, Any]) -> dict[str, TensorSpec]:
-            return {name: TensorSpec(tuple(s["shape"]), s["dtype"]) for name, s in specs.items()}
-
-        traits: dict[str, Any] = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in data["traits"].items()
-        }
-        stages = {
-            name: StageSpec(tensors(stage["inputs"]), tensors(stage["outputs"]))
-            for name, stage in data["stages"].items()
-        }
-        parsed: dict[str, Any] = {"traits": Traits(**traits), "stages": stages}
-        return cls(**data | parsed)

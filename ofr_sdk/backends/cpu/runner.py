@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 import onnxruntime as ort
 
-from ofr_sdk.analysis.flow import preset_for, warp
+from ofr_sdk.analysis.flow import warp
 from ofr_sdk.backends.base import Runner
 from ofr_sdk.backends.cpu.scan import with_cpu_scan
 from ofr_sdk.engine import Engine
@@ -66,7 +66,7 @@ class CpuRunner(Runner):
 
     def run(self, stage: str, tensors: Mapping[str, Tensor]) -> Tensors:
         if stage == "warp":  # OpenCV is several times faster than GridSample
-            kind = preset_for(self.engine.manifest.traits.motion).interpolation
+            kind = self.engine.manifest.traits.flow.interpolation
             return {"warped": warp(tensors["image"][0], tensors["flow"][0], kind)[None]}
         spec = self.engine.manifest.stages[stage]
         names = list(spec.outputs)

@@ -1,21 +1,22 @@
 """Choosing the scan's body for a CPU.
 
-`SelectiveScan`'s own body suits a GPU. Where it pays, export also stores one that suits a CPU, as
-a function that no node calls.
+`SelectiveScan`'s own body advances many pieces side by side. For a large state, export also stores
+a body that goes in order, which a CPU runs faster, as a function that no node calls.
 """
 
 SCAN = "SelectiveScan"
 CPU_SCAN = "SelectiveLoop"
-"""As long as SCAN, so that a serialised graph stays valid when one name replaces the other."""
-
-
-def serialised(op_type: str) -> bytes:
-    """How a node names its operator: protobuf field 4, a string. It spares the runtime `onnx`."""
-    return bytes([4 << 3 | 2, len(op_type)]) + op_type.encode()
 
 
 def with_cpu_scan(graph: bytes) -> bytes:
     """The graph with its scan nodes calling the CPU's body, if it has one."""
-    if CPU_SCAN.encode() not in graph:
+    if CPU_SCAN.encode() not in graph:  # most have none, and need not wait for onnx to load
         return graph
-    return graph.replace(serialised(SCAN), serialised(CPU_SCAN))
+    import onnx
+
+    model = onnx.load_from_string(graph)
+    if any(function.name == CPU_SCAN for function in model.functions):
+        for node in model.graph.node:
+            if node.op_type == SCAN:
+                node.op_type = CPU_SCAN
+    return bytes(model.SerializeToString())

@@ -14,7 +14,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ofr_sdk.backends.cpu.scan import serialised
+import onnx
+
 from ofr_sdk.backends.tensorrt.log import TrtLog, shared_log
 from ofr_sdk.backends.tensorrt.plans import MODULE_OF
 from ofr_sdk.errors import BackendError
@@ -79,7 +80,7 @@ def _check_plugins(trt: Any, network: Any, graph: bytes) -> None:
     """The parser quietly takes a node's standard body when it does not find the plugin."""
     from ofr_sdk.plugins.tensorrt_plugins import OPERATORS
 
-    nodes = sum(graph.count(serialised(name)) for name in OPERATORS)
+    nodes = sum(node.op_type in OPERATORS for node in onnx.load_from_string(graph).graph.node)
     layers = sum(layer.type == trt.LayerType.PLUGIN_V3 for layer in _layers(network))
     if layers < nodes:
         raise BackendError(f"only {layers} of its {nodes} scan and warp nodes became plugin layers")

@@ -44,15 +44,15 @@ def test_a_damaged_file_is_named(tmp_path, spoil):
 
 
 def test_a_damaged_graph_is_named(tmp_path):
-    with pytest.raises(EngineError, match=r"e\.ofr: stage fuse"):
+    with pytest.raises(EngineError, match=r"e\.ofr: damaged.*stage fuse"):
         Restorer(rewritten(tmp_path / "e.ofr", "fuse.onnx", lambda b: b[:999]), backend="cpu")
 
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     def newer(text):
-        return json.dumps(json.loads(text) | {"format_version": 2})
+        return json.dumps(json.loads(text) | {"format_version": 3})
 
-    with pytest.raises(EngineError, match=r"e\.ofr: engine format 2 is newer.*upgrade"):
+    with pytest.raises(EngineError, match=r"e\.ofr: engine format 3 is newer.*upgrade"):
         Restorer(rewritten(tmp_path / "e.ofr", "manifest.json", newer))
 
 
