@@ -14,8 +14,8 @@ from ofr_sdk.errors import (
 )
 
 if TYPE_CHECKING:
+    from ofr_sdk.batches.batch import restore_folder
     from ofr_sdk.engine import Engine
-    from ofr_sdk.jobs.batch import restore_folder
     from ofr_sdk.restorer import Restorer
     from ofr_sdk.results import Restored
 
@@ -40,7 +40,7 @@ _MODULES = {
     "Engine": "engine",
     "Restored": "results",
     "Restorer": "restorer",
-    "restore_folder": "jobs.batch",
+    "restore_folder": "batches.batch",
 }
 
 

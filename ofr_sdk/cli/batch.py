@@ -12,7 +12,7 @@ from ofr_sdk.cli import _restoring
 from ofr_sdk.jobs.options import FORMATS
 
 if TYPE_CHECKING:
-    from ofr_sdk.jobs.batch import Outcome
+    from ofr_sdk.batches.batch import Outcome
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ofr_sdk.jobs.batch import restore_folder
+    from ofr_sdk.batches.batch import restore_folder
 
     began = time.monotonic()
     outcomes = restore_folder(

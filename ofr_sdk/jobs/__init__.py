@@ -1,1 +1,1 @@
-"""Whole films and batches of them: resuming, evidence, and sharing out the work."""
+"""Whole films: resuming, replacing an output safely, and the record and evidence."""

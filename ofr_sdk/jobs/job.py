@@ -23,14 +23,10 @@ from ofr_sdk.errors import EngineError, FrameError, MediaError
 from ofr_sdk.jobs import evidence, notes, record
 from ofr_sdk.jobs.assembly import Assembly
 from ofr_sdk.jobs.destination import COMPARISON, MASKS, Destination
+from ofr_sdk.jobs.opening import open_source
 from ofr_sdk.jobs.options import Options
 from ofr_sdk.jobs.workspace import Workspace
 from ofr_sdk.jobs.writer import PICTURE, PartWriter, Products
-from ofr_sdk.media.reading.images import SequenceSource
-from ofr_sdk.media.reading.sequences import is_image
-from ofr_sdk.media.reading.source import Source
-from ofr_sdk.media.reading.video import VideoSource
-from ofr_sdk.media.timing import standard_rate
 from ofr_sdk.media.writing.encoding import plan
 from ofr_sdk.pictures import picture_of
 from ofr_sdk.pictures.fields import FieldPicture
@@ -58,19 +54,6 @@ class Span:
     stop: int | None = None
     stamp: int | None = None
     """The first frame's timestamp, if it is known."""
-
-
-def open_source(path: Path, options: Options, threads: int) -> Source:
-    rate = standard_rate(options.rate) if options.fps else None
-    source: Source
-    if path.is_dir() or is_image(path):
-        source = SequenceSource(path, threads, rate, options.allow_gaps)
-    elif path.is_file():
-        source = VideoSource(path, threads, rate)
-    else:
-        raise MediaError(f"{path}: {'not a file' if path.exists() else 'no such file or folder'}")
-    source.override(options.matrix, options.fields)
-    return source
 
 
 class Job:

@@ -16,11 +16,11 @@ from support import films
 from support.ffmpeg import make, samples
 
 from ofr_sdk import EngineError, OfrError
+from ofr_sdk.batches.batch import restore_folder
+from ofr_sdk.batches.tree import survey
 from ofr_sdk.cli import main
-from ofr_sdk.jobs.batch import restore_folder
 from ofr_sdk.jobs.job import Job
 from ofr_sdk.jobs.options import Options
-from ofr_sdk.jobs.tree import survey
 
 
 def listing(folder):
@@ -162,7 +162,7 @@ def test_a_split_reel_survives_a_killed_worker(restorer, tmp_path, where):
 JOINING = """
 import os, subprocess, sys
 import ray
-from ofr_sdk.jobs.cluster import connected
+from ofr_sdk.batches.cluster import connected
 
 with connected("local"):
     home = os.path.join(os.environ["OFR_CACHE_DIR"], "ray-home")  # it holds the cluster's token

@@ -63,7 +63,7 @@ class SequenceSource(Source):
         for path in self.files:
             _size_of(path)
 
-    def _newcomers(self) -> list[Path]:
+    def newcomers(self) -> list[Path]:
         pattern, folder = self.sequence.pattern, self.files[0].parent
         unknown = {path.name for path in folder.iterdir()} - {path.name for path in self.files}
         return [folder / name for name in sorted(unknown) if pattern and pattern.matches(name)]

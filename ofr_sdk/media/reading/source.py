@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -33,6 +33,8 @@ class Source(ABC):
     tags: dict[str, str]
     notes: list[str]
     """What was assumed or found, for the user to read."""
+    sound_files: Sequence[Path] = ()
+    """Files beside the picture's own, whose sound goes into the output."""
     sequence: ImageSequence | None = None
     gaps: frozenset[int] = frozenset()
     """The frames that follow missing ones."""
@@ -73,14 +75,14 @@ class Source(ABC):
     def signature(self) -> str:
         """Changes whenever the files do, and costs no reading."""
         digest = hashlib.sha256()
-        for path in self.files + self._newcomers():
+        for path in self.files + self.newcomers():
             stat = path.stat()
             digest.update(
                 ascii((path.name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode()
             )
         return digest.hexdigest()
 
-    def _newcomers(self) -> list[Path]:
+    def newcomers(self) -> list[Path]:
         """Files of the source that have appeared since it was opened."""
         return []
 

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from ofr_sdk.batches.workers import Pool, Worker, WorkerDied
 from ofr_sdk.errors import BackendError
 from ofr_sdk.files import cache_folder
 from ofr_sdk.jobs.options import Options
-from ofr_sdk.jobs.workers import Pool, Worker, WorkerDied
 
 LOCAL = "local"
 

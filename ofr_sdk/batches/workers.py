@@ -12,10 +12,10 @@ from multiprocessing.connection import wait
 from queue import SimpleQueue
 from typing import Any
 
+from ofr_sdk.batches.tree import Item
 from ofr_sdk.errors import OfrError
 from ofr_sdk.jobs.job import Job, Span
 from ofr_sdk.jobs.options import Options
-from ofr_sdk.jobs.tree import Item
 from ofr_sdk.restorer import Restorer
 from ofr_sdk.tuning import own_the_process
 

@@ -13,10 +13,10 @@ from typing import Any, Literal
 
 from ofr_sdk.backends.footprint import free_on_host
 from ofr_sdk.backends.requirements import require_gpu
+from ofr_sdk.batches.tree import FORMAT_OF, Item, survey
+from ofr_sdk.batches.workers import LocalPool, Pool
 from ofr_sdk.errors import BackendError, MediaError, OfrError, SettingError
 from ofr_sdk.jobs.options import FORMATS, Options
-from ofr_sdk.jobs.tree import FORMAT_OF, Item, survey
-from ofr_sdk.jobs.workers import LocalPool, Pool
 from ofr_sdk.restorer import usable_cores
 
 SPAN_FRAMES = 2000
@@ -88,7 +88,7 @@ def restore_folder(
         add(Outcome(Path(error.filename), None, "failed", error=message))
     with ExitStack() as stack:
         if ray:
-            from ofr_sdk.jobs.cluster import RayPool, connected
+            from ofr_sdk.batches.cluster import RayPool, connected
 
             stack.enter_context(connected(ray))
             pool: Pool = RayPool(settings, options, workers)

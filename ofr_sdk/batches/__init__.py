@@ -1,0 +1,1 @@
+"""Folder trees of films, shared out among workers on one machine or a cluster."""
