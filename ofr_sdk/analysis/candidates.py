@@ -1,0 +1,128 @@
+"""Splitting what a network did to one frame into separate repairs, each still to be judged.
+
+The search runs at half of the small copy's size, which is also chroma's, so that specks which
+nearly touch are one repair.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ofr_sdk.analysis.flow import median, reduce
+
+_MARKED = 0.12  # the share of a square of 2x2 pixels that a mask must cover
+_FAINT = 0.015  # a smaller change is no part of a repair, and neither is one within the grain
+_WORTH_JUDGING = 0.035  # the least that a repair must change somewhere
+# A change like this is a repair even where no mask marks it: the larger of a share of the range,
+# and a multiple of the median change, which is the grain.
+_UNMARKED, _GRAINS = 0.06, 7.0
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """What the network would do to one frame, on the host's small copies. All is float32.
+
+    There is one plane, or three: luma (H, W), then Cb and Cr (H/2, W/2) as the network sees them.
+    H and W are multiples of 8.
+    """
+
+    given: Sequence[np.ndarray]
+    """The levelled planes."""
+    picture: Sequence[np.ndarray]
+    """The network's planes."""
+    masks: Sequence[np.ndarray]
+    """Each plane's dirt and scratch masks, (2, h, w) in 0..1."""
+    to_previous: np.ndarray | None
+    to_next: np.ndarray | None
+    """Flows (2, H/4, W/4) in luma's pixels; None at a shot's edge."""
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """A frame's repairs before they are judged. Each array of facts has a row for each repair."""
+
+    proposal: Proposal
+    halved: np.ndarray
+    change: np.ndarray
+    """The levelled luma and the network's change to it, at half size like the next two."""
+    size: np.ndarray
+    """The largest change in any plane."""
+    labels: np.ndarray
+    """int32: each repair's number from 1, and 0 elsewhere."""
+    grain: float
+    """The median of `size`."""
+    boxes: np.ndarray
+    """x, y, width and height, in luma's pixels like all places and lengths."""
+    scratch: np.ndarray
+    area: np.ndarray
+    peak: np.ndarray
+    mass: np.ndarray
+    """The sum of its change: how much of the picture is at stake."""
+    marked: np.ndarray
+    """The mean of the masks over it."""
+    centre: np.ndarray
+    angle: np.ndarray
+    sides: np.ndarray
+    """Its length along `angle`, and its width."""
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+
+def find(proposal: Proposal) -> Candidates:
+    """Each connected patch that the network marked, or changed by more than grain."""
+    halved = reduce(proposal.given[0], 2)
+    change = reduce(proposal.picture[0], 2) - halved
+    size = np.abs(change)
+    dirt, scratch = (reduce(mask, 2) for mask in proposal.masks[0])
+    for index in range(1, len(proposal.given)):
+        np.maximum(size, cv2.absdiff(proposal.picture[index], proposal.given[index]), out=size)
+        np.maximum(dirt, proposal.masks[index][0], out=dirt)
+        np.maximum(scratch, proposal.masks[index][1], out=scratch)
+    grain = median(size[::5, ::5])
+    marks = dirt + scratch
+    found = (marks > _MARKED) & (size > max(_FAINT, 2 * grain))
+    found |= size > max(_UNMARKED, _GRAINS * grain)
+    is_line = found & (scratch > np.maximum(dirt, _MARKED))
+    specks, labels = cv2.connectedComponents((found & ~is_line).view(np.uint8))
+    if is_line.any():  # a scratch comes and goes along its length, so its pieces are joined
+        joined = cv2.dilate(is_line.view(np.uint8), np.ones((9, 1), np.uint8))
+        labels[is_line] = cv2.connectedComponents(joined)[1][is_line] + (specks - 1)
+
+    places = np.flatnonzero(found)
+    places = places[np.argsort(labels.take(places), kind="stable")]
+    numbers, starts, counts = np.unique(labels.take(places), return_index=True, return_counts=True)
+    weight = size.take(places)
+    peak = np.maximum.reduceat(weight, starts)
+    kept = peak > _WORTH_JUDGING
+    labels.put(places, np.repeat(np.cumsum(kept) * kept, counts))
+    points = 2.0 * np.stack(np.divmod(places, size.shape[1])[::-1], 1)
+    low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
+    mass = np.add.reduceat(weight, starts)
+    x, y = points.T + 0.5
+    moments = np.add.reduceat(np.stack([x, y, x * x, x * y, y * y], 1) * weight[:, None], starts)
+    facts = (
+        np.hstack([low, high - low + 2]).astype(int),
+        numbers >= specks,
+        4 * counts,
+        peak,
+        4 * mass,
+        np.add.reduceat(marks.take(places), starts) / counts,
+        *_ellipses(moments / mass[:, None]),
+    )
+    return Candidates(
+        proposal, halved, change, size, labels, grain, *(fact[kept] for fact in facts)
+    )
+
+
+def _ellipses(moments: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The centres, angles and sides of even bars with these means of x, y, xx, xy and yy."""
+    x, y, xx, xy, yy = moments.T
+    xx, xy, yy = xx - x * x, xy - x * y, yy - y * y
+    mean, apart = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
+    variances = np.stack([mean + apart, mean - apart], 1)
+    return moments[:, :2], np.arctan2(2 * xy, xx - yy) / 2, np.sqrt(12 * variances + 4)

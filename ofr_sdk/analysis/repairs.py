@@ -1,0 +1,91 @@
+"""A second opinion on each repair: which to keep, which to take back, and how doubtful each is.
+
+For each frame, call `candidates.find` once. Then call `second_opinion` with its result and those
+of the frames up to `REACH` on each side within the shot.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from ofr_sdk.analysis.candidates import Candidates
+from ofr_sdk.analysis.patches import REACH, describe
+
+__all__ = ["BATCH", "REACH", "Judge", "Kind", "Opinion", "Repair", "second_opinion"]
+
+BATCH = 256
+"""The most repairs that are judged together."""
+_AT_STAKE = (
+    2.0  # the expected change to real picture, in pixels of full contrast, at a doubt of 1/2
+)
+_LEFT_COST = 0.1  # damage that is left, beside as much picture that is erased
+_WORTH_LISTING = 0.02  # the least doubt at which a thing that was left alone is listed
+_MARGIN = np.ones((5, 5), np.uint8)  # a repair's faint rim, which goes or stays with it
+
+Kind = Literal["dirt", "scratch", "hair", "stain", "marked"]
+Judge = Callable[[dict[str, np.ndarray]], np.ndarray]
+"""From the arrays of `patches.describe` to each repair's log-odds of being real picture."""
+
+
+@dataclass(frozen=True, slots=True)
+class Repair:
+    """One thing that was repaired in a frame, or that looked like damage and was left alone."""
+
+    box: tuple[int, int, int, int]
+    """x, y, width and height, in pixels."""
+    kind: Kind
+    doubt: float
+    """From 0 to 1: how likely the decision is to be wrong, weighed by how much is at stake."""
+    applied: bool = True
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """The verdict on one frame. The maps are uint8, 0 or 255, at half of the small luma's size."""
+
+    repairs: tuple[Repair, ...]
+    """With boxes in the small luma's pixels."""
+    taken_back: np.ndarray | None
+    """Where every plane must stay as it was given, and the masks be cleared. None: nowhere."""
+    unmarked: np.ndarray | None
+    """Repairs that stand, but that no mask covers: they belong in the dirt mask. None: none."""
+
+
+def second_opinion(near: Mapping[int, Candidates], judge: Judge | None) -> Opinion:
+    """Judge frame 0's repairs. `near` holds it and its neighbours, by how much later they are.
+
+    With no judge, every repair stands, at even odds.
+    """
+    own = near[0]
+    odds = np.zeros(len(own))
+    if judge:
+        for start in range(0, len(own), BATCH):
+            chosen = slice(start, start + BATCH)
+            odds[chosen] = judge(describe(near, chosen)).ravel()
+    applied = odds <= 0
+    wrong = 0.5 - 0.5 * np.tanh(np.abs(odds) / 2)
+    stake = wrong * own.mass * np.where(applied, 1, _LEFT_COST)
+    doubts = (stake / (stake + _AT_STAKE)).round(4)
+    rows = zip(*(a.tolist() for a in (own.boxes, own.scratch, doubts, applied)), strict=True)
+    repairs = tuple(
+        Repair(tuple(box), "scratch" if scratch else "dirt", doubt, stands)
+        for box, scratch, doubt, stands in rows
+        if stands or doubt >= _WORTH_LISTING
+    )
+    taken_back = _map(own, ~applied)
+    if taken_back is not None:
+        taken_back = cv2.dilate(taken_back, _MARGIN)
+        if (standing := _map(own, applied)) is not None:
+            taken_back &= ~standing
+    return Opinion(repairs, taken_back, _map(own, applied & (own.marked < 0.1)))
+
+
+def _map(frame: Candidates, chosen: np.ndarray) -> np.ndarray | None:
+    if not chosen.any():
+        return None
+    return (np.append(False, chosen) * np.uint8(255)).take(frame.labels)
