@@ -19,7 +19,7 @@ from ofr_sdk.training.networks.layers.mgfe import MGFE
 from ofr_sdk.training.networks.paper.network import Paper, PaperConfig
 from ofr_sdk.training.networks.stored.compact import Compact
 from ofr_sdk.training.networks.stored.config import CompactConfig
-from ofr_sdk.training.weights import authors
+from ofr_sdk.training.weights import authors, limits
 from ofr_sdk.training.weights.containers import is_safetensors, read_tensors
 
 FORMAT_VERSION = 1
@@ -62,11 +62,15 @@ def load(
         raise SettingError(f"{path} records its own motion; leave out --flow-checkpoint")
     try:
         build, config = SIZES[header["size"]]
-        network: Network = build(config(**header["config"]))
-        if "corrector" in header:
-            network.corrector = Anchor(AnchorConfig(**header["corrector"]))
-    except (KeyError, TypeError, ValueError) as error:
-        raise CheckpointError(f"{path}: its settings are damaged ({error})") from error
+        with limits.within_reach_of(path):
+            network: Network = build(config(**header["config"]))
+            if "corrector" in header:
+                network.corrector = anchor = Anchor(AnchorConfig(**header["corrector"]))
+                limits.check_settings(anchor.config)
+        limits.check_settings(network.config, network.traits)
+    except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise CheckpointError(f"{path}: its settings are damaged ({cause})") from error
     recorded = {part.fusion for part in network.modules() if isinstance(part, MGFE)}
     if fusion and recorded - {fusion}:
         raise SettingError(f"{path} was trained with {recorded.pop()} fusion; leave out --fusion")
@@ -82,6 +86,7 @@ def provenance(path: str | Path) -> dict[str, Any]:
 def _header(path: Path) -> dict[str, Any] | None:
     if not is_safetensors(path):
         return None
+    limits.check_bytes(path, path.stat().st_size)
     try:
         with safe_open(path, "pt") as file:
             text = (file.metadata() or {}).get("ofr")
@@ -89,7 +94,8 @@ def _header(path: Path) -> dict[str, Any] | None:
             return None
         header: dict[str, Any] = json.loads(text)
         newer = header["format_version"] > FORMAT_VERSION
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        header["provenance"] = dict(header.get("provenance", {}))
+    except (SafetensorError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise CheckpointError(f"{path}: damaged, or not a checkpoint ({error})") from error
     if newer:
         raise CheckpointError(

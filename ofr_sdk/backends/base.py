@@ -57,6 +57,15 @@ class Runner(ABC):
         spec = self.engine.manifest.stages.get(stage)
         return spec.inputs if spec else ()
 
+    def taken(self, stage: str, tensors: Mapping[str, Tensor]) -> Tensors:
+        """Those of `tensors` that a stage names. Raises EngineError if one is not on offer."""
+        try:
+            return {name: tensors[name] for name in self.inputs(stage)}
+        except KeyError as error:
+            raise EngineError(
+                f"{self.engine.name}: stage {stage} takes {error}, which nothing gives it"
+            ) from None
+
     def start(self, direction: str, frame: Tensor) -> Tensors:
         specs = self.engine.manifest.stages[direction].outputs
         zeros = {name: np.zeros(s.shape_at(*self.size), s.dtype) for name, s in specs.items()}

@@ -6,6 +6,7 @@ import hashlib
 import json
 import logging
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -46,10 +47,12 @@ class PlanCache:
         self._store(self.path(label, key), plan + _seal(key, plan))
 
     def has_passed(self, key: Any) -> bool:
-        return self._pass_mark(key).exists()
+        return os.access(self._pass_mark(key), os.F_OK)
 
     def record_pass(self, key: Any) -> None:
-        self._store(self._pass_mark(key), b"")
+        with suppress(OSError):  # then the check runs again next time
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._pass_mark(key).touch()
 
     def _store(self, path: Path, content: bytes) -> None:
         try:

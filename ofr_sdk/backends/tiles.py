@@ -53,7 +53,7 @@ class TiledRunner(Runner):
         return whole / self._total
 
     def run(self, stage: str, tensors: Mapping[str, Tensor]) -> Tensors:
-        taken = self.apart({name: tensors[name] for name in self.inputs(stage)})
+        taken = self.apart(self.taken(stage, tensors))
         results = [self.inner.run(stage, tile) for tile in taken]
         return {name: [result[name] for result in results] for name in results[0]}
 

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from ofr_sdk.errors import CheckpointError, SettingError
 from ofr_sdk.training.networks.paper.network import Paper, PaperConfig
+from ofr_sdk.training.weights import limits
 from ofr_sdk.training.weights.containers import read_tensors
 
 log = logging.getLogger(__name__)
@@ -99,7 +100,11 @@ def from_tensors(
     if origin != "mgfrofr" and flow_checkpoint is not None:
         log.warning("%s holds the RAFT that it was trained with, so that one is used", path)
         flow_checkpoint = None
-    network = Paper(config)
+    try:
+        with limits.within_reach_of(path):
+            network = Paper(config)
+    except (RuntimeError, ValueError) as error:
+        raise CheckpointError(f"{path}: its keys and shapes are damaged ({error})") from error
     own = {key: value for key, value in network.state_dict().items() if not key.startswith("raft.")}
     targets = _renamed(own, SHARED_NAMES + GATE_NAMES[origin])
     if flow_checkpoint is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import pickle
 import zipfile
 from collections import OrderedDict
@@ -14,6 +15,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from ofr_sdk.errors import CheckpointError
+from ofr_sdk.training.weights import limits
 
 # Where each trainer puts the network. Its running average comes first, as in their validation.
 WRAPPERS = ("params_ema", "params", "netG", "state_dict")
@@ -35,7 +37,10 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
             "cannot be read safely; if it is that and you trust it, load it and torch.save it again"
         )
     try:
+        limits.check_size(path)
         content = read(path)
+    except CheckpointError:
+        raise
     except Exception as error:  # a damaged pickle can raise nearly anything
         lines = [line for line in str(error).splitlines() if line.strip()] or [repr(error)]
         reason = next((line for line in lines if "GLOBAL" in line or "error:" in line), lines[0])
@@ -49,6 +54,8 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         for key, value in content.items()
         if isinstance(value, Tensor)
     }
+    # A view with strides of zero is small in the file, and as large as it likes once it is used.
+    limits.check_bytes(path, sum(t.numel() * t.element_size() for t in tensors.values()))
     # A Lightning module keeps its discriminator and its losses beside the network.
     inner = {key.removeprefix("net."): t for key, t in tensors.items() if key.startswith("net.")}
     return inner or tensors
@@ -99,5 +106,5 @@ def _foreign_containers(path: Path) -> dict[str, Callable[[], Any]]:
     with zipfile.ZipFile(path) as archive:
         member = next(name for name in archive.namelist() if name.endswith("/data.pkl"))
         with archive.open(member) as stream:
-            Walker(stream).load()
+            Walker(io.BytesIO(stream.read(limits.MAX_PICKLE_BYTES))).load()
     return found

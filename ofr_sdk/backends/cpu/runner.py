@@ -1,7 +1,8 @@
-"""ONNX Runtime on the CPU."""
+"""The `cpu` back end: ONNX Runtime, with OpenCV for the warp."""
 
 from __future__ import annotations
 
+import platform
 import threading
 from collections.abc import Mapping
 
@@ -10,15 +11,22 @@ import onnxruntime as ort
 
 from ofr_sdk.analysis.flow import warp
 from ofr_sdk.backends.base import Runner
+from ofr_sdk.backends.cache import PlanCache
 from ofr_sdk.backends.cpu.scan import with_cpu_scan
+from ofr_sdk.backends.probe import made_up
 from ofr_sdk.engine import Engine
 from ofr_sdk.engine.recurrence import Tensor, Tensors
 from ofr_sdk.errors import EngineError
 
-_WORTH_LOADING, _LARGE = 100_000, 4_000_000  # pixels
+SMALL_PIXELS = 100_000
+"""Below this, neither loading the graphs for one size nor splitting an operator repays its cost."""
+LARGE_PIXELS = 4_000_000
+"""Above this, memory matters more than time."""
 
 
 class CpuRunner(Runner):
+    """Its tensors are NumPy arrays. Its results do not depend on `threads`."""
+
     name = "cpu"
     concurrent = True
 
@@ -29,34 +37,11 @@ class CpuRunner(Runner):
 
     def prepare(self, height: int, width: int) -> None:
         super().prepare(height, width)
-        size = (height, width) if height * width >= _WORTH_LOADING else None
+        # A paper-size stage is slow enough to be worth it at any size.
+        worth_it = height * width >= SMALL_PIXELS or self.engine.manifest.size == "paper"
+        size = (height, width) if worth_it else None
         if size != self._loaded_for:
             self._load(size)
-
-    def _load(self, size: tuple[int, int] | None) -> None:
-        """Told the size, ONNX Runtime fuses more, and keeps tensors in its own layout."""
-        engine, self._loaded_for = self.engine, size
-        large = size is not None and size[0] * size[1] > _LARGE
-        # Two stages side by side beat splitting each operator, but need twice the working memory.
-        side_by_side = 1 if large else min(2, self._threads)
-        self._turn = threading.Semaphore(side_by_side)
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = self._threads // side_by_side
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        # An arena keeps its peak, and a memory pattern adds to that without saving time.
-        options.enable_cpu_mem_arena, options.enable_mem_pattern = not large, False
-        options.add_session_config_entry("session.use_env_allocators", "0" if large else "1")
-        options.log_severity_level = 3
-        if size:
-            _fix_dimensions(options, engine, size)
-        self._sessions = {}
-        for stage in engine.graphs.keys() - {"warp"}:
-            try:
-                self._sessions[stage] = ort.InferenceSession(
-                    with_cpu_scan(engine.graphs[stage]), options, providers=["CPUExecutionProvider"]
-                )
-            except Exception as error:  # ONNX Runtime's errors share no narrower base
-                raise EngineError(f"{engine.name}: stage {stage} does not load: {error}") from error
 
     def upload(self, array: np.ndarray) -> Tensor:
         return array
@@ -65,19 +50,72 @@ class CpuRunner(Runner):
         return np.asarray(tensor)
 
     def run(self, stage: str, tensors: Mapping[str, Tensor]) -> Tensors:
+        taken = self.taken(stage, tensors)
         if stage == "warp":  # OpenCV is several times faster than GridSample
             kind = self.engine.manifest.traits.flow.interpolation
-            return {"warped": warp(tensors["image"][0], tensors["flow"][0], kind)[None]}
-        spec = self.engine.manifest.stages[stage]
-        names = list(spec.outputs)
+            return {"warped": warp(taken["image"][0], taken["flow"][0], kind)[None]}
         with self._turn:
-            outputs = self._sessions[stage].run(names, {n: tensors[n] for n in spec.inputs})
-        return dict(zip(names, outputs, strict=True))
+            return self._run(stage, self._sessions[stage], taken)
 
+    def _load(self, size: tuple[int, int] | None) -> None:
+        """Told the size, ONNX Runtime fuses more, and keeps tensors in its own layout."""
+        self._loaded_for = size
+        self._large = size is not None and size[0] * size[1] > LARGE_PIXELS
+        # Two stages side by side beat splitting each operator, but need twice the working memory.
+        side_by_side = 1 if self._large else min(2, self._threads)
+        self._turn = threading.Semaphore(side_by_side if size else self._threads)
+        threads = self._threads // side_by_side if size else 1
+        stages = self.engine.graphs.keys() - {"warp"}
+        self._sessions = {stage: self._repeatable(stage, threads) for stage in stages}
 
-def _fix_dimensions(options: ort.SessionOptions, engine: Engine, size: tuple[int, int]) -> None:
-    for stage in engine.manifest.stages.values():
-        for spec in stage.inputs.values():
-            for name, length in zip(spec.shape, spec.shape_at(*size), strict=True):
-                if isinstance(name, str):
-                    options.add_free_dimension_override_by_name(name, length)
+    def _repeatable(self, stage: str, threads: int) -> ort.InferenceSession:
+        """The stage on as many of these threads as give the very bytes that one thread gives.
+
+        ONNX Runtime adds in another order when a thread's share of a product or a mean is small.
+        That depends on the shapes alone, so one trial settles it, and a pass is remembered.
+        """
+        cache, expected = PlanCache(), None
+        while threads > 1:
+            session = self._session(stage, threads)
+            machine = [ort.__version__, platform.node(), threads]
+            key = [*machine, self.engine.sha256, stage, self.size]
+            if cache.has_passed(key):
+                return session
+            specs = self.engine.manifest.stages[stage].inputs
+            given = {name: made_up(name, spec, self.size) for name, spec in specs.items()}
+            expected = expected or self._run(stage, self._session(stage, 1), given)
+            found = self._run(stage, session, given)
+            if all(np.array_equal(found[name], expected[name]) for name in found):
+                cache.record_pass(key)
+                return session
+            threads //= 2
+        return self._session(stage, 1)
+
+    def _session(self, stage: str, threads: int) -> ort.InferenceSession:
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # An arena keeps its peak, and a memory pattern adds to that without saving time.
+        options.enable_cpu_mem_arena, options.enable_mem_pattern = not self._large, False
+        options.add_session_config_entry("session.use_env_allocators", "0" if self._large else "1")
+        options.log_severity_level = 4  # its errors come back as exceptions
+        if self._loaded_for:
+            for spec in self.engine.manifest.stages[stage].inputs.values():
+                for name, length in zip(spec.shape, spec.shape_at(*self.size), strict=True):
+                    if isinstance(name, str):
+                        options.add_free_dimension_override_by_name(name, length)
+        graph = with_cpu_scan(self.engine.graphs[stage])
+        try:
+            return ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            raise self._failure(f"stage {stage} does not load", error) from error
+
+    def _run(self, stage: str, session: ort.InferenceSession, given: Tensors) -> Tensors:
+        names = list(self.engine.manifest.stages[stage].outputs)
+        try:
+            return dict(zip(names, session.run(names, given), strict=True))
+        except Exception as error:
+            raise self._failure(f"stage {stage} fails", error) from error
+
+    def _failure(self, fault: str, error: Exception) -> EngineError:
+        return EngineError(f"{self.engine.name}: {fault}: {' '.join(str(error).split())}")
