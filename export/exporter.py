@@ -6,11 +6,15 @@ import logging
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import onnx
 
+from ofr_sdk.backends.cpu.host import load_host_stage
 from ofr_sdk.engine import Engine
 from ofr_sdk.engine.manifest import StageSpec, TensorSpec
+from ofr_sdk.errors import EngineError
 from ofr_sdk.export.checks.comparison import compare
+from ofr_sdk.export.graphs import host_stages
 from ofr_sdk.export.graphs.bodies import add_bodies
 from ofr_sdk.export.graphs.describe import Calls, manifest_of, specs, survey
 from ofr_sdk.export.graphs.precision import to_half
@@ -38,16 +42,39 @@ def export(
         model = trace(network, stage, spec)
         if fp16:
             _halve(model, stage, calls, stages)
-        model.graph.ClearField("value_info")
-        add_bodies(model)
-        graphs[stage] = model.SerializeToString()
-        stages[stage] = StageSpec(
-            _typed(model.graph.input, spec.inputs), _typed(model.graph.output, spec.outputs)
-        )
-    manifest = manifest_of(network, fp16, stages, licence=licence, provenance=provenance or {})
+        graphs[stage], stages[stage] = _finished(model, spec)
+    on_host: dict[str, StageSpec] = {}
+    for stage, spec in host_stages.host_specs(network).items():
+        log.info("Tracing %s", stage)
+        graphs[stage], on_host[stage] = _finished(trace(network, stage, spec), spec)
+    about = {"licence": licence, "provenance": provenance or {}, "host_stages": on_host}
+    manifest = manifest_of(network, fp16, stages, **about)
     engine = Engine(manifest, graphs, f"{network.size} {network.model}")
+    _compare_host_stages(engine, network)
     log.info("The engine agrees with torch to %.0f dB", compare(engine, network))
     return engine
+
+
+def _finished(model: onnx.ModelProto, spec: StageSpec) -> tuple[bytes, StageSpec]:
+    """The graph as it is stored, and what it really takes and gives."""
+    graph = model.graph
+    graph.ClearField("value_info")
+    add_bodies(model)
+    typed = StageSpec(_typed(graph.input, spec.inputs), _typed(graph.output, spec.outputs))
+    return model.SerializeToString(), typed
+
+
+def _compare_host_stages(engine: Engine, network: Network) -> None:
+    """With other numbers of items than were traced."""
+    for stage, module in host_stages.host_modules(network).items():
+        run = load_host_stage(engine, stage)
+        for given in (host_stages.examples(module, count) for count in (1, 9)):
+            expected = host_stages.call(module, given)
+            for name, found in run(given).items():
+                if not np.allclose(found, expected[name], rtol=1e-3, atol=1e-3):
+                    raise EngineError(
+                        f"the export of {engine.name} does not match torch: {name} of stage {stage}"
+                    )
 
 
 def _halve(model: onnx.ModelProto, stage: str, calls: Calls, done: dict[str, StageSpec]) -> None:

@@ -7,15 +7,17 @@ import hashlib
 import logging
 import os
 from collections.abc import Mapping
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 
-from ofr_sdk.backends.base import LiveEngine, Runner
+from ofr_sdk.backends.base import HostStage, LiveEngine, Runner
 from ofr_sdk.backends.requirements import require_gpu
 from ofr_sdk.engine.recurrence import Tensor, Tensors
 from ofr_sdk.errors import BackendError, EngineError
+from ofr_sdk.export.graphs import host_stages
 from ofr_sdk.export.graphs.describe import describe
 from ofr_sdk.training.networks.base import Network
 
@@ -37,7 +39,8 @@ class TorchEngine(LiveEngine):
 
             network, name = load(os.fspath(source)), str(source)
         self.network = network.cpu().float().eval().requires_grad_(False)
-        super().__init__(describe(self.network, fp16), {}, name)
+        on_host = host_stages.host_specs(self.network)
+        super().__init__(replace(describe(self.network, fp16), host_stages=on_host), {}, name)
 
     def open(self, backend: str, device: int) -> Runner:
         if backend == "auto":
@@ -51,6 +54,9 @@ class TorchEngine(LiveEngine):
         from ofr_sdk.export.live.cuda import TorchCudaRunner
 
         return TorchCudaRunner(self, device)
+
+    def host_stage(self, stage: str) -> HostStage:
+        return partial(host_stages.call, host_stages.host_modules(self.network)[stage])
 
     @cached_property
     def sha256(self) -> str:

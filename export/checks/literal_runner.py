@@ -27,8 +27,10 @@ class LiteralRunner(Runner):
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
         self._sessions = {
-            stage: ort.InferenceSession(rounding(graph), options, ["CPUExecutionProvider"])
-            for stage, graph in engine.graphs.items()
+            stage: ort.InferenceSession(
+                rounding(engine.graphs[stage]), options, ["CPUExecutionProvider"]
+            )
+            for stage in engine.manifest.stages
         }
 
     def upload(self, array: np.ndarray) -> Tensor:

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from ofr_sdk.engine.manifest import StageSpec
 from ofr_sdk.export.graphs.bodies import DOMAIN, OPSET, PLUGIN
+from ofr_sdk.export.graphs.host_stages import host_modules
 from ofr_sdk.training.networks.base import Network
 from ofr_sdk.training.networks.layers import operators
 
@@ -29,7 +30,9 @@ class _Stage(nn.Module):
         self.network, self.stage, self.spec = network, stage, spec
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        given = self.network.run(self.stage, dict(zip(self.spec.inputs, tensors, strict=True)))
+        named = dict(zip(self.spec.inputs, tensors, strict=True))
+        module = host_modules(self.network).get(self.stage)
+        given = self.network.run(self.stage, named) if module is None else module(**named)
         return tuple(given[name] for name in self.spec.outputs)
 
 
@@ -38,7 +41,7 @@ def trace(network: Network, stage: str, spec: StageSpec) -> onnx.ModelProto:
     # Large enough that no map is one cell wide, which the tracer would take for a constant.
     side = max(network.traits.min_size, 128)
     examples = tuple(
-        torch.empty(s.shape_at(2 * side, 3 * side), dtype=getattr(torch, s.dtype))
+        torch.empty(s.shape_at(2 * side, 3 * side, items=5), dtype=getattr(torch, s.dtype))
         for s in spec.inputs.values()
     )
     dynamic = tuple(

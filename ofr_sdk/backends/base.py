@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
 from ofr_sdk.engine import Engine
 from ofr_sdk.engine.recurrence import Tensor, Tensors
 from ofr_sdk.errors import EngineError
+
+HostStage = Callable[[Mapping[str, np.ndarray]], dict[str, np.ndarray]]
 
 
 class Runner(ABC):
@@ -26,6 +28,7 @@ class Runner(ABC):
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.size = (0, 0)
+        self._host_stages: dict[str, HostStage] = {}
 
     def prepare(self, height: int, width: int) -> None:
         """Get ready for frames of this padded size. Called before each stream."""
@@ -45,6 +48,17 @@ class Runner(ABC):
     @abstractmethod
     def run(self, stage: str, tensors: Mapping[str, Tensor]) -> Tensors:
         """Run a stage on those of `tensors` that it names."""
+
+    def host_stage(self, stage: str) -> HostStage | None:
+        """One of the engine's host stages, as a function of named arrays; None if it has none."""
+        if stage in self.engine.manifest.host_stages and stage not in self._host_stages:
+            if isinstance(self.engine, LiveEngine):
+                self._host_stages[stage] = self.engine.host_stage(stage)
+            else:
+                from ofr_sdk.backends.cpu.host import load_host_stage
+
+                self._host_stages[stage] = load_host_stage(self.engine, stage)
+        return self._host_stages.get(stage)
 
     def picture(self, result: Tensors) -> np.ndarray:
         """A result's (C, H, W) picture on the host. Raises EngineError unless it is finite."""
@@ -82,3 +96,6 @@ class LiveEngine(Engine, ABC):
     @abstractmethod
     def open(self, backend: str, device: int) -> Runner:
         """Raises BackendError for a back end that it cannot serve."""
+
+    @abstractmethod
+    def host_stage(self, stage: str) -> HostStage: ...

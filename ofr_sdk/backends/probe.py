@@ -37,7 +37,7 @@ def clip(traits: Traits, size: tuple[int, int]) -> list[np.ndarray]:
 
 
 def flow(height: int, width: int) -> np.ndarray:
-    """The clip's flow, off by fractions of a pixel as real flow is, so that interpolation counts."""
+    """The clip's flow, off by fractions of a pixel as real flow is, to test interpolation."""
     ripple = 0.4 * np.sin(np.arange(height)[:, None] / 3 + np.arange(width) / 5)
     return (np.reshape(DRIFT, (1, 2, 1, 1)) + ripple).astype(np.float32)
 

@@ -108,14 +108,14 @@ class Engine:
             stored = _member(archive, MANIFEST, MAX_MANIFEST_BYTES)
             manifest, digests = formats.parsed(stored)
             validation.check_manifest(manifest)
-            graphs = {s: _member(archive, f"{s}.onnx", MAX_BYTES) for s in manifest.stages}
+            graphs = {s: _member(archive, f"{s}.onnx", MAX_BYTES) for s in manifest.every_stage}
         engine = cls(manifest, graphs, name)
         engine._stored_manifest = stored
         for stage, digest in engine._digests().items():
             if digests is not None and digests.get(stage) != digest:
                 raise ValueError(f"stage {stage} is not the graph that its manifest names")
             if path.parent != SHIPPED:  # those are checked by tests, which spares importing onnx
-                validation.check_graph(stage, manifest.stages[stage], graphs[stage])
+                validation.check_graph(stage, manifest.every_stage[stage], graphs[stage])
         return engine
 
     def _digests(self) -> dict[str, str]:
@@ -123,7 +123,9 @@ class Engine:
 
     def _members(self) -> dict[str, bytes]:
         manifest = self._stored_manifest or formats.written(self.manifest, self._digests())
-        return {MANIFEST: manifest} | {f"{s}.onnx": self.graphs[s] for s in self.manifest.stages}
+        return {MANIFEST: manifest} | {
+            f"{s}.onnx": self.graphs[s] for s in self.manifest.every_stage
+        }
 
 
 def _member(archive: zipfile.ZipFile, name: str, limit: int) -> bytes:

@@ -12,7 +12,7 @@ from ofr_sdk.analysis.flow import PRESETS, Preset
 from ofr_sdk.strengths import Strengths
 
 # A stored manifest is held to these as it is read. `validation` checks how the values fit together.
-_FACTOR = r"([HW](/[1-9][0-9]{0,3})?|[1-9][0-9]{0,5})"
+_FACTOR = r"(K|[HW](/[1-9][0-9]{0,3})?|[1-9][0-9]{0,5})"
 Relative = Annotated[str, Meta(pattern=rf"\A{_FACTOR}(\*{_FACTOR}){{0,2}}\Z")]
 Name = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}\Z")]
 DType = Annotated[str, Meta(pattern=r"\A(float(16|32)|u?int(8|16|32|64)|bool)\Z")]
@@ -22,6 +22,8 @@ Frames = Annotated[int, Meta(ge=0, le=256)]
 SomeFrames = Annotated[int, Meta(ge=1, le=256)]
 MAX_RANK = 8
 MAX_STAGES = 32
+ITEMS = "K"
+"""The dimension of a host stage's tensors that counts its items, which may be any number."""
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,10 @@ class TensorSpec:
     shape: Annotated[tuple[Length | Relative, ...], Meta(max_length=MAX_RANK)]
     dtype: DType = "float32"
 
-    def shape_at(self, height: int, width: int) -> tuple[int, ...]:
+    def shape_at(self, height: int, width: int, items: int = 1) -> tuple[int, ...]:
         def factor(term: str) -> int:
             side, _, divisor = term.partition("/")
-            length = height if side == "H" else width if side == "W" else int(side)
+            length = int(side) if side.isdigit() else {"H": height, "W": width, ITEMS: items}[side]
             return length // int(divisor or 1)
 
         return tuple(
@@ -56,6 +58,9 @@ class StageSpec:
 
     inputs: Annotated[dict[Name, TensorSpec], Meta(min_length=1)]
     outputs: Annotated[dict[Name, TensorSpec], Meta(min_length=1)]
+
+
+Stages = Annotated[dict[Name, StageSpec], Meta(max_length=MAX_STAGES)]
 
 
 @dataclass(frozen=True)
@@ -144,6 +149,12 @@ class Manifest:
     """"compact" (ours) or "paper" (the authors' network exactly)."""
     precision: Annotated[str, Meta(pattern=r"\Afp(16|32)\Z")]
     traits: Traits
-    stages: Annotated[dict[Name, StageSpec], Meta(max_length=MAX_STAGES)]
+    stages: Stages
     licence: str = "unstated"
     provenance: dict[str, Any] = field(default_factory=dict)
+    host_stages: Stages = field(default_factory=dict)
+    """Graphs that take a batch of small items, and run on the CPU in float32 with any back end."""
+
+    @property
+    def every_stage(self) -> dict[str, StageSpec]:
+        return self.stages | self.host_stages

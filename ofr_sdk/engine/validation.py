@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from ofr_sdk.engine.manifest import Manifest, StageSpec, TensorSpec, Traits
+from ofr_sdk.engine.manifest import ITEMS, Manifest, StageSpec, TensorSpec, Traits
 
 DIRECTIONS = ("forward", "backward")
 MOTION_STAGES = ("describe", "correlate", "refine", "enlarge")
@@ -23,6 +23,8 @@ def check_manifest(manifest: Manifest) -> None:
         raise ValueError(fault)
     for fault in _stage_faults(manifest.stages, manifest.traits):
         raise ValueError(fault)
+    for stage in manifest.stages.keys() & manifest.host_stages.keys():
+        raise ValueError(f"its stage {stage} is a host stage too")
 
 
 def check_graph(stage: str, spec: StageSpec, graph: bytes) -> None:
@@ -98,6 +100,8 @@ def _stage_faults(stages: dict[str, StageSpec], traits: Traits) -> Iterator[str]
         offered |= {f"{direction}_{name}": s for name, s in stages[direction].outputs.items()}
     for stage, spec in stages.items():
         for name, tensor in (spec.inputs | spec.outputs).items():
+            if ITEMS in str(tensor):
+                yield f"{name} of its stage {stage} has {ITEMS}, which only a host stage may"
             if math.prod(tensor.shape_at(*smallest)) > MAX_FIXED_ELEMENTS:
                 yield f"{name} of its stage {stage} is too large: {tensor}"
         if stage in ("fuse", *DIRECTIONS):

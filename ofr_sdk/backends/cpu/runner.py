@@ -12,11 +12,11 @@ import onnxruntime as ort
 from ofr_sdk.analysis.flow import warp
 from ofr_sdk.backends.base import Runner
 from ofr_sdk.backends.cache import PlanCache
+from ofr_sdk.backends.cpu.host import failure
 from ofr_sdk.backends.cpu.scan import with_cpu_scan
 from ofr_sdk.backends.probe import made_up
 from ofr_sdk.engine import Engine
 from ofr_sdk.engine.recurrence import Tensor, Tensors
-from ofr_sdk.errors import EngineError
 
 SMALL_PIXELS = 100_000
 """Below this, neither loading the graphs for one size nor splitting an operator repays its cost."""
@@ -65,7 +65,7 @@ class CpuRunner(Runner):
         side_by_side = 1 if self._large else min(2, self._threads)
         self._turn = threading.Semaphore(side_by_side if size else self._threads)
         threads = self._threads // side_by_side if size else 1
-        stages = self.engine.graphs.keys() - {"warp"}
+        stages = self.engine.manifest.stages.keys() - {"warp"}
         self._sessions = {stage: self._repeatable(stage, threads) for stage in stages}
 
     def _repeatable(self, stage: str, threads: int) -> ort.InferenceSession:
@@ -108,14 +108,11 @@ class CpuRunner(Runner):
         try:
             return ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors share no narrower base
-            raise self._failure(f"stage {stage} does not load", error) from error
+            raise failure(self.engine, f"stage {stage} does not load", error) from error
 
     def _run(self, stage: str, session: ort.InferenceSession, given: Tensors) -> Tensors:
         names = list(self.engine.manifest.stages[stage].outputs)
         try:
             return dict(zip(names, session.run(names, given), strict=True))
         except Exception as error:
-            raise self._failure(f"stage {stage} fails", error) from error
-
-    def _failure(self, fault: str, error: Exception) -> EngineError:
-        return EngineError(f"{self.engine.name}: {fault}: {' '.join(str(error).split())}")
+            raise failure(self.engine, f"stage {stage} fails", error) from error

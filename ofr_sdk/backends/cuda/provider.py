@@ -39,8 +39,8 @@ class CudaRunner(DeviceRunner):
         super().__init__(engine, Context(device, primary=True))
         with self.context.current():
             self._programs = {
-                stage: _Session(stage, graph, device, self.memory.stream)
-                for stage, graph in engine.graphs.items()
+                stage: _Session(stage, engine.graphs[stage], device, self.memory.stream)
+                for stage in engine.manifest.stages
             }
             # cuDNN is loaded only by the first convolution, and `auto` has to know now.
             size, specs = engine.manifest.traits.padded(1, 1), engine.manifest.stages["fuse"].inputs
