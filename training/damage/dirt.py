@@ -36,7 +36,7 @@ def dust(
         centre = rng.random(2) * shape[::-1]
         opacity = int(255 * min(1, rng.uniform(0.25, 1.3)))
         if rng.random() < 0.2:
-            turns = rng.normal(0, rng.uniform(0.05, 0.5), 12).cumsum()
+            turns = rng.normal(0, rng.uniform(-0.1, 0.5) ** 2 * 2, 12).cumsum()
             turns += np.pi / 2 if rng.random() < 0.3 else rng.uniform(0, 2 * np.pi)
             steps = np.stack([np.cos(turns), np.sin(turns)], 1) * log_uniform(rng, 0.4, 6)
             line = _fixed(centre + steps.cumsum(0))
@@ -49,7 +49,7 @@ def dust(
             cv2.fillPoly(canvas, [outline], opacity, cv2.LINE_AA, _SUBPIXEL)
     if shapes and rng.random() < min(0.7, count / 3):
         mask = shapes[int(rng.integers(len(shapes)))]
-        view = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), rng.uniform(0.7, 1.7))
+        view = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), rng.uniform(0.7, 2.2))
         view[:, 2] = rng.random(2) * mask.shape[::-1]
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         piece = cv2.warpAffine(mask, view, shape[::-1], flags=flags, borderMode=cv2.BORDER_WRAP)

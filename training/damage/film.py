@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from ofr_sdk.training.damage.colours import any_colour, each_plane, paint, paint_layer, shade
 from ofr_sdk.training.damage.dirt import blotch, dust
 from ofr_sdk.training.damage.fields import Rng, drifting, log_uniform, smooth_noise
 from ofr_sdk.training.damage.scratches import scratch, streaks
@@ -34,34 +35,49 @@ class FilmDamage:
 
 @dataclass(frozen=True)
 class Damaged:
+    """A damaged clip and its answers."""
+
     frames: np.ndarray
-    """float32 (T, H, W) in about 0..1."""
+    """float32 luma (T, H, W) in about 0..1."""
     target: np.ndarray
     """The clean clip with the same weave and focus, which a restorer leaves alone."""
     masks: np.ndarray
     """bool (T, 2, H, W): dirt, then scratches."""
+    chroma: np.ndarray | None = None
+    true_chroma: np.ndarray | None = None
+    """Of a colour film's frames and target: Cb and Cr (T, 2, H, W), about 0."""
 
 
 def simulate(
     clean: np.ndarray, rng: Rng, chances: FilmDamage, shapes: Sequence[np.ndarray] = ()
 ) -> Damaged:
-    """Damage a float32 (T, H, W) luma clip. `shapes` are real masks from `dirt.load_shapes`."""
-    count, height, width = clean.shape
-    target = clean
+    """Damage a float32 clip: luma (T, H, W), or (T, C, H, W) with Cb and Cr if C is 3.
+
+    `shapes` are real masks from `dirt.load_shapes`.
+    """
+    target = clean[:, None] if clean.ndim == 3 else clean
+    count, channels, height, width = target.shape
     if rng.random() < chances.weave:
         target = _weave(rng, target)
     if rng.random() < chances.soft_focus:
         softness = rng.uniform(0.5, 1.4)
-        target = np.stack([cv2.GaussianBlur(frame, (0, 0), softness) for frame in target])
+        target = each_plane(target, lambda plane: cv2.GaussianBlur(plane, (0, 0), softness))
     frames = target.copy()
     masks = np.zeros((count, 2, height, width), bool)
     light_share = rng.choice([0.1, 0.5, 0.5, 0.9])
+    dyed_share = rng.choice([0, 0.3, 0.6]) * (channels == 3)
 
     def cover(picture: np.ndarray, mask: np.ndarray, opacity: np.ndarray) -> None:
         depth = rng.uniform(-0.03, 0.2)
-        change = opacity * ((1 - depth if rng.random() < light_share else depth) - picture)
-        picture += change
-        mask |= (np.abs(change) > _VISIBLE) | (opacity > 0.3)
+        level = 1 - depth if rng.random() < light_share else depth
+        if rng.random() >= dyed_share:
+            change = paint(picture, opacity, shade(rng, level, rng.choice([0, 0.02])))
+        elif rng.random() < 0.3:
+            change = paint(picture, opacity, any_colour(rng))
+        else:  # it lies in one or two dye layers
+            layers = rng.permutation(3)[: rng.integers(1, 3)]
+            change = np.sum([paint_layer(picture, opacity, layer, level) for layer in layers], 0)
+        mask |= (np.abs(change).max(-3) > _VISIBLE) | (opacity > 0.3)
 
     # Dirt may be printed in, under the grain, or lie on top of it.
     grain = _grain(rng, target) if rng.random() < chances.grain else np.float32(0)
@@ -73,52 +89,51 @@ def simulate(
     for frame, mask in zip(frames, masks[:, 0], strict=True):
         amount = specks * min(rng.lognormal(-0.3, 0.8), 5)  # dust comes in bursts
         for _ in range(2 if specks else 0):
-            cover(frame, mask, dust(rng, frame.shape, amount, shapes))
+            cover(frame, mask, dust(rng, (height, width), amount, shapes))
         for _ in range(rng.poisson(blotches)):
-            cover(frame, mask, blotch(rng, frame.shape))
+            cover(frame, mask, blotch(rng, (height, width)))
     if rng.random() < chances.scratches:
         for _ in range(1 + rng.poisson(width * log_uniform(rng, 0.003, 0.03))):
-            columns, opacity = scratch(rng, clean.shape)
+            columns, opacity = scratch(rng, (count, height, width))
             cover(frames[..., columns], masks[:, 1, :, columns], opacity)
     if rng.random() < chances.streaks:
-        lines = streaks(rng, clean.shape)
-        frames += lines
+        lines = streaks(rng, (count, height, width))
+        frames[:, 0] += lines
         masks[:, 1] |= np.abs(lines) > _VISIBLE
     if rng.random() < chances.flicker:
-        _flicker(rng, frames, chances.flicker_size)
+        _flicker(rng, frames[:, 0], chances.flicker_size)
+        drift = rng.normal(0, 0.01 * chances.flicker_size, (count, channels - 1, 1, 1))
+        frames[:, 1:] += drift.astype(np.float32) * frames[:, :1]  # the dye layers differ
     if not grain_first:
         frames += grain
     if rng.random() < chances.compression:
-        frames = _compress(frames, int(rng.integers(55, 96)))
+        frames = compressed(frames, int(rng.integers(55, 96)))
     masks[:, 1] &= ~masks[:, 0]
-    return Damaged(np.clip(frames, -0.05, 1.08), target, masks)
+    colour = (frames[:, 1:], target[:, 1:]) if channels == 3 else (None, None)
+    return Damaged(np.clip(frames[:, 0], -0.05, 1.08), target[:, 0], masks, *colour)
 
 
 def _weave(rng: Rng, clip: np.ndarray) -> np.ndarray:
     shifts = drifting(rng.normal(0, log_uniform(rng, 0.1, 2), (len(clip), 2)), rng.uniform(0, 0.8))
-    return np.stack(
-        [
-            cv2.warpAffine(
-                frame,
-                np.array([[1, 0, x], [0, 1, y]]),
-                frame.shape[::-1],
-                flags=cv2.INTER_CUBIC,
-                borderMode=cv2.BORDER_REFLECT,
-            )
-            for frame, (x, y) in zip(clip, shifts, strict=True)
-        ]
-    )
+    moved = np.empty_like(clip)
+    for time, channel in np.ndindex(clip.shape[:2]):
+        view, size = np.column_stack([np.eye(2), shifts[time]]), clip.shape[:1:-1]
+        moved[time, channel] = cv2.warpAffine(
+            clip[time, channel], view, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
+        )
+    return moved
 
 
 def _grain(rng: Rng, clip: np.ndarray) -> np.ndarray:
     noise: np.ndarray = rng.standard_normal(clip.shape, np.float32)
-    size = rng.uniform(0.2, 0.9) if rng.random() < 0.85 else rng.uniform(0.9, 1.6)
-    noise = cv2.GaussianBlur(noise.reshape(-1, clip.shape[2]), (0, 0), size).reshape(clip.shape)
-    level = rng.uniform(0.004, 0.045) if rng.random() < 0.8 else log_uniform(rng, 0.003, 0.06)
-    tone = np.clip(clip, 0, 1)
+    size = rng.uniform(0.2, 0.9) if rng.random() < 0.75 else rng.uniform(0.9, 1.8)
+    noise = cv2.GaussianBlur(noise.reshape(-1, clip.shape[3]), (0, 0), size).reshape(clip.shape)
+    level = rng.uniform(0.004, 0.045) if rng.random() < 0.75 else log_uniform(rng, 0.003, 0.06)
+    tone = np.clip(clip[:, :1], 0, 1)
     # Strongest in the mid-tones, or towards one end, as stocks and printing differ.
     response = 1 - rng.uniform(0, 2.6) * (tone - rng.uniform(0.35, 0.65)) ** 2
-    return noise * np.maximum(response, 0.2) * float(level / noise[0].std())
+    noise[:, 1:] *= rng.uniform(0.1, 0.8)  # how far the dye layers' grains are their own
+    return noise * np.maximum(response, 0.2) * float(level / noise[0, 0].std())
 
 
 def _flicker(rng: Rng, frames: np.ndarray, size: float) -> None:
@@ -132,10 +147,13 @@ def _flicker(rng: Rng, frames: np.ndarray, size: float) -> None:
         frame += float(offset) / 5
 
 
-def _compress(frames: np.ndarray, quality: int) -> np.ndarray:
-    def round_trip(frame: np.ndarray) -> np.ndarray:
-        _, data = cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, quality])
+def compressed(frames: np.ndarray, quality: int) -> np.ndarray:
+    """A clip (T, C, H, W) after each plane has been through JPEG."""
+
+    def round_trip(plane: np.ndarray) -> np.ndarray:
+        _, data = cv2.imencode(".jpg", plane, [cv2.IMWRITE_JPEG_QUALITY, quality])
         return np.asarray(cv2.imdecode(data, cv2.IMREAD_GRAYSCALE))
 
-    coded = np.clip(frames * 219 + 16.5, 0, 255).astype(np.uint8)
-    return (np.stack([round_trip(frame) for frame in coded]).astype(np.float32) - 16) / 219
+    zero = np.array([16, 128, 128], np.float32)[: frames.shape[1], None, None]
+    coded = np.clip(frames * 219 + zero + 0.5, 0, 255).astype(np.uint8)
+    return (each_plane(coded, round_trip) - zero) / 219

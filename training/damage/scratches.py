@@ -20,9 +20,9 @@ def scratch(rng: Rng, shape: tuple[int, int, int]) -> tuple[slice, np.ndarray]:
     wander += rng.normal(0, log_uniform(rng, 0.03, 0.8), frames)
     wander += np.arange(frames) * rng.normal(0, 0.15)
     centre = rng.uniform(0, width) + wander[:, None] + along(90) * rng.choice([0, 0, 0.3, 1.2])
-    centre += (rows - height / 2) * rng.normal(0, rng.choice([0, 0.004, 0.03]))
+    centre += (rows - height / 2) * rng.normal(0, rng.choice([0, 0.004, 0.015, 0.03]))
 
-    strength = log_uniform(rng, 0.1, 0.9) * (
+    strength = log_uniform(rng, 0.1, 1.1) * (
         1 + rng.uniform(0.05, 0.3) * rng.normal(size=(frames, 1))
     )
     strength = strength * (1 + rng.uniform(0.08, 0.45) * along(log_uniform(rng, 4, 80)))
@@ -35,11 +35,13 @@ def scratch(rng: Rng, shape: tuple[int, int, int]) -> tuple[slice, np.ndarray]:
         middle = rng.uniform(0, height, (frames, 1))
         strength *= np.clip((rng.uniform(0.15, 0.7) * height - np.abs(rows - middle)) / 8, 0, 1)
 
-    spread = log_uniform(rng, 0.4, 1.4) if rng.random() < 0.95 else rng.uniform(1.4, 3)
+    spread = log_uniform(rng, 0.4, 1.4) if rng.random() < 0.8 else rng.uniform(1.4, 3.5)
     left = int(np.clip(centre.min() - 3 * spread, 0, width))
     right = int(np.clip(centre.max() + 3 * spread + 2, 0, width))
     distance = (np.arange(left, right) - centre[..., None]).astype(np.float32) / spread
-    opacity = np.clip(strength, 0, 1).astype(np.float32)[..., None] * np.exp(-0.5 * distance**2)
+    squared = distance * distance
+    profile = np.exp(-0.5 * squared if rng.random() < 0.6 else -0.25 * squared * squared)
+    opacity = np.clip(strength, 0, 1).astype(np.float32)[..., None] * profile
     return slice(left, right), opacity
 
 

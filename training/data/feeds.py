@@ -29,7 +29,7 @@ def batches(
             for _, item in zip(steps, items, strict=False):
                 yield {name: tensor.to(loader.device) for name, tensor in item.items()}
         return
-    with closing(Pool(source, traits.motion, recipe.pool, seed, loader, steps.start)) as pool:
+    with closing(Pool(source, traits.flow, recipe.pool, seed, loader, steps.start)) as pool:
         for step in steps:
             batch = recipe.batch_at(step)
             yield pool.batch(step, batch.clips, batch.shape)

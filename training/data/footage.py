@@ -16,11 +16,12 @@ from ofr_sdk.files import cache_folder, replacing
 from ofr_sdk.pictures import picture_of
 from ofr_sdk.training.damage.fields import Rng
 from ofr_sdk.training.data.clips import Clip, find_clips
-from ofr_sdk.training.data.scenes import Shape, draw_scene
+from ofr_sdk.training.data.scenes import Shape, Stored, draw_scene
 from ofr_sdk.training.recipes.recipe import Data
 
 log = logging.getLogger(__name__)
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
+_GREY = 128 / 255
 
 
 def training_clips(folder: Path) -> list[Clip]:
@@ -32,27 +33,45 @@ def training_clips(folder: Path) -> list[Clip]:
     return find_clips(folder)
 
 
-def lumas(
-    clip: Clip, short_side: int, start: int = 0, stop: int | None = None
-) -> Iterable[np.ndarray]:
-    """float32 frames, reduced to `short_side`. A photograph keeps twice that, to be panned over."""
+def planes(
+    clip: Clip, short_side: int, start: int = 0, stop: int | None = None, colour: bool = False
+) -> Iterable[list[np.ndarray]]:
+    """Each frame's float32 luma, and with `colour` its Cb and Cr at half size, about 0.5.
+
+    Frames are reduced to `short_side`. A photograph keeps twice that, to be panned over.
+    """
     short_side *= 2 if len(clip) == 1 else 1
     size = None
     for frame in clip.frames(start, stop):
         try:
-            plane = picture_of(frame).luma()
+            picture = picture_of(frame)
         except FrameError as error:
             raise MediaError(f"{clip.path}: {error}") from error
-        if plane.shape != (size := size or plane.shape):
+        if picture.size != (size := size or picture.size):
             raise MediaError(
                 f"{clip.path}: its frames differ in size; photographs belong in a folder `stills`"
             )
-        if 0 < short_side < min(size):
-            reduced = [round(side * short_side / min(size)) for side in size[::-1]]
-            plane = cv2.resize(plane, reduced, interpolation=cv2.INTER_AREA)
-        yield plane
+        scale = min(1, short_side / min(size)) if short_side else 1
+        width, height = (round(side * scale) for side in size[::-1])
+        found = [_resized(picture.luma(), width, height)]
+        if colour:
+            chroma = picture.chroma()
+            for plane in np.zeros((2, 1, 1), np.float32) if chroma is None else chroma:
+                found.append(_resized(plane, -(-width // 2), -(-height // 2)) + np.float32(_GREY))
+        yield found
     if size is None:
         raise MediaError(f"{clip.path}: has no frame {start}")
+
+
+def lumas(
+    clip: Clip, short_side: int, start: int = 0, stop: int | None = None
+) -> Iterable[np.ndarray]:
+    """The luma of `planes`."""
+    return (found[0] for found in planes(clip, short_side, start, stop))
+
+
+def _resized(plane: np.ndarray, width: int, height: int) -> np.ndarray:
+    return cv2.resize(plane, (width, height), interpolation=cv2.INTER_AREA)
 
 
 def to_bytes(plane: np.ndarray) -> np.ndarray:
@@ -82,7 +101,7 @@ def crop(rng: Rng, clips: Sequence[Clip], short_side: int, shape: Shape) -> np.n
 
 
 class Footage:
-    """Called with a generator and a shape, it draws a float32 (T, H, W) scene in 0..1."""
+    """Draws clean scenes: float32 (T, 1, H, W) luma in 0..1, or (T, 3, H, W) with Cb and Cr."""
 
     def __init__(self, clips: Sequence[Clip], settings: Data) -> None:
         self._settings = settings
@@ -92,18 +111,20 @@ class Footage:
         self._moving = _Cache(kept, settings.short_side)
         self._stills = _Cache([clip for clip in clips if len(clip) == 1], settings.short_side)
 
-    def __call__(self, rng: Rng, shape: Shape) -> np.ndarray:
+    def __call__(self, rng: Rng, shape: Shape, colour: bool = False) -> np.ndarray:
         if self._settings.scenes == "plain":
             index = rng.integers(len(self._clips) + len(self._stills))
             if index < len(self._clips):
                 scene = crop(rng, [self._clips[index]], self._settings.short_side, shape)[0]
                 turn = shape[1] == shape[2] and rng.random() < 0.5
-                return np.ascontiguousarray(scene.transpose(0, 2, 1)) if turn else scene
-        return draw_scene(rng, self._moving, self._stills, shape)
+                scene = (scene.transpose(0, 2, 1) if turn else scene)[:, None]
+                return np.pad(scene, [(0, 0), (0, 2 * colour), (0, 0), (0, 0)])
+        lookalikes = self._settings.lookalikes
+        return draw_scene(rng, self._moving, self._stills, shape, 1 + 2 * colour, lookalikes)
 
 
-class _Cache(Sequence[np.ndarray]):
-    """Clips as uint8 (T, H, W), or stills as (H, W), decoded once to files that runs share."""
+class _Cache(Sequence[Stored]):
+    """Clips or photographs, decoded once to 8-bit files that runs share."""
 
     def __init__(self, clips: Sequence[Clip], short_side: int) -> None:
         self._files = [_cache_file(clip, short_side) for clip in clips]
@@ -115,11 +136,10 @@ class _Cache(Sequence[np.ndarray]):
                 continue
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as partial, partial.open("wb") as file:
-                for index, plane in enumerate(lumas(clip, short_side)):
+                for index, found in enumerate(planes(clip, short_side, colour=True)):
                     if not index:
-                        file.write(np.array(plane.shape, "<u4").tobytes())
-                    file.write(to_bytes(plane).tobytes())
-        self._still = bool(clips) and len(clips[0]) == 1
+                        file.write(np.array(found[0].shape, "<u4").tobytes())
+                    file.writelines(to_bytes(plane).tobytes() for plane in found)
 
     def __len__(self) -> int:
         return len(self._files)
@@ -127,11 +147,13 @@ class _Cache(Sequence[np.ndarray]):
     def __getitem__(self, index: Any) -> Any:
         # Mapped on each use, since every open map holds a file descriptor.
         data = np.memmap(self._files[index], np.uint8, "r").view(np.ndarray)
-        frames = data[8:].reshape(-1, *data[:8].view("<u4"))
-        return frames[0] if self._still else frames
+        height, width = data[:8].view("<u4").tolist()
+        half = -(-height // 2), -(-width // 2)
+        frames = data[8:].view([("luma", "u1", (height, width)), ("chroma", "u1", (2, *half))])
+        return Stored(frames["luma"], frames["chroma"])
 
 
 def _cache_file(clip: Clip, short_side: int) -> Path:
     stamps = [(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in clip.images or [clip.path]]
     key = ascii((_CACHE_VERSION, str(clip.path.resolve()), stamps, short_side))
-    return cache_folder() / "footage" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.luma"
+    return cache_folder() / "footage" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.ycc"

@@ -42,7 +42,7 @@ class Pool:
     def __init__(
         self,
         source: Source,
-        motion: str,
+        motion: flow.Preset,
         settings: PoolSettings,
         seed: int,
         loader: Loader,
@@ -140,11 +140,13 @@ class Pool:
         return torch.from_numpy(array).to(self._device, non_blocking=True)
 
 
-def _region(source: Source, motion: str, shape: Shape, seed: int, index: int) -> Arrays:
-    return align(source(np.random.default_rng([seed, 1, index]), shape), flow.PRESETS[motion])
+def _region(source: Source, motion: flow.Preset, shape: Shape, seed: int, index: int) -> Arrays:
+    rng = np.random.default_rng([seed, 1, index])
+    clip = source(rng, shape)
+    return align(clip, motion, 0 if clip.chroma is None else int(rng.integers(3)))
 
 
-def align(clip: Damaged, preset: flow.Preset) -> Arrays:
+def align(clip: Damaged, preset: flow.Preset, plane: int = 0) -> Arrays:
     """(T, C, H, W) arrays. The flow is found as the runtime finds it, on the damaged frames."""
     frames = clip.frames
     cells = [flow.reduce(frame, preset.guide) for frame in frames]
@@ -154,6 +156,9 @@ def align(clip: Damaged, preset: flow.Preset) -> Arrays:
     ahead, back = zip(
         *(flow.flows(guides[t], guides[t + 1], preset) for t in range(len(frames) - 1)), strict=True
     )
+    target = clip.target
+    if plane:
+        frames, target = (0.5 + 1.5 * c[:, plane - 1] for c in (clip.chroma, clip.true_chroma))
     before = [
         flow.warp(frame, f, preset.interpolation)
         for frame, f in zip(frames[:-1], back, strict=True)
@@ -162,7 +167,7 @@ def align(clip: Damaged, preset: flow.Preset) -> Arrays:
         flow.warp(frame, f, preset.interpolation)
         for frame, f in zip(frames[1:], ahead, strict=True)
     ]
-    pictures = [after[0], *before], [*after, before[-1]], frames, clip.target
+    pictures = [after[0], *before], [*after, before[-1]], frames, target
     return {
         "pictures": np.stack(pictures, 1, dtype=np.float32),
         "flows": np.concatenate([[ahead[0], *back], [*ahead, back[-1]]], 1),

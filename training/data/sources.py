@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
+from functools import partial
 
 import cv2
 import numpy as np
 
 from ofr_sdk.errors import MediaError
 from ofr_sdk.pictures import picture_of
+from ofr_sdk.training.damage.colours import each_plane
 from ofr_sdk.training.damage.fields import Rng
 from ofr_sdk.training.damage.film import Damaged, FilmDamage, simulate
 from ofr_sdk.training.damage.published import dart_damage, rtn_damage
+from ofr_sdk.training.damage.soft import blurred, copied
 from ofr_sdk.training.damage.textures import Textures
 from ofr_sdk.training.data.clips import Clip
 from ofr_sdk.training.data.footage import crop
@@ -21,36 +24,45 @@ from ofr_sdk.training.recipes.recipe import Damage
 
 
 class Simulated:
+    """Draws clean scenes and damages them. `scenes` is a `footage.Footage`, or is called like one."""
+
     def __init__(
-        self, scenes: Callable[[Rng, Shape], np.ndarray], settings: Damage, textures: Textures
+        self, scenes: Callable[[Rng, Shape, bool], np.ndarray], settings: Damage, textures: Textures
     ) -> None:
         self._scenes, self._settings, self._textures = scenes, settings, textures
 
     def __call__(self, rng: Rng, shape: Shape) -> Damaged:
         count, height, width = shape
         spared = rng.random() < self._settings.clean_share
+        colour = rng.random() < self._settings.colour_share
         if rng.random() >= self._settings.enlarged_share:
-            return self._damage(self._scenes(rng, shape), rng, spared)
-        zoom = rng.uniform(1.5, 3.2)
-        scene = self._scenes(rng, (count, int(height / zoom), int(width / zoom)))
+            return self._damage(self._scenes(rng, shape, colour), rng, spared)
+        zoom = rng.uniform(1.3, 2.6)
+        scene = self._scenes(rng, (count, int(height / zoom), int(width / zoom)), colour)
         small = self._damage(scene, rng, spared)
 
         def enlarge(planes: np.ndarray) -> np.ndarray:
-            flat = planes.reshape(-1, *planes.shape[-2:]).astype(np.float32)
-            large = [cv2.resize(p, (width, height), interpolation=cv2.INTER_CUBIC) for p in flat]
-            return np.reshape(large, (*planes.shape[:-2], height, width))
+            resize = partial(cv2.resize, dsize=(width, height), interpolation=cv2.INTER_CUBIC)
+            return each_plane(planes.astype(np.float32), resize)
 
-        return Damaged(enlarge(small.frames), enlarge(small.target), enlarge(small.masks) > 0.3)
+        large = {
+            name: enlarge(planes) for name, planes in vars(small).items() if planes is not None
+        }
+        return Damaged(**large | {"masks": large["masks"] > 0.3})
 
     def _damage(self, scene: np.ndarray, rng: Rng, spared: bool) -> Damaged:
-        film = self._settings.film
+        film, shapes = self._settings.film, self._textures.shapes
         if spared:
             none = FilmDamage(**{field.name: 0.0 for field in fields(film)})
-            film = replace(none, weave=film.weave, soft_focus=film.soft_focus)
-        if spared or self._settings.preset == "film":
-            return simulate(scene, rng, film, self._textures.shapes)
-        model = rtn_damage if self._settings.preset == "rtn" else dart_damage
-        return model(scene, rng, self._textures)
+            return simulate(scene, rng, replace(none, weave=film.weave, soft_focus=film.soft_focus))
+        if self._settings.preset != "film":
+            model = rtn_damage if self._settings.preset == "rtn" else dart_damage
+            return model(scene[:, 0], rng, self._textures)
+        if rng.random() >= self._settings.soft_share:
+            return simulate(scene, rng, film, shapes)
+        film = replace(film, weave=0, soft_focus=0, compression=0)
+        soft = copied(rng, simulate(blurred(rng, scene), rng, film, shapes))
+        return replace(soft, target=scene[:, 0])
 
 
 class Pairs:

@@ -51,6 +51,9 @@ class Objective(nn.Module):
                 out.result["trust"].transpose(0, 1) if aim == "guided" else None,
             )
         }
+        if loss.harm:
+            errors = picture.float() - target, batch["frame"] - target, damage
+            terms["harm"] = loss.harm * pixel.harm(*(clips.flatten(0, 1) for clips in errors))
         if self.perceptual:
             shown = (self._signed(clips).flatten(0, 1) for clips in (picture, target))
             terms["perceptual"] = loss.perceptual * self.perceptual(*shown)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import torch.nn.functional as F
 from torch import Tensor
 
 _ZETA = 1e-6
@@ -9,6 +10,7 @@ _RMS_FLOOR = 2e-6
 """Errors fade out of the gradient near 57 dB, where 8-bit rounding hides them anyway."""
 _LOG_FLOOR = 1.5e-5
 """The same near 48 dB, or clean clips would have nearly all of the gradient."""
+_GRAIN = 0.04  # growth of the error that is too slight to count as harm
 
 
 def l1(error: Tensor, emphasis: Tensor | float = 1.0, trust: Tensor | None = None) -> Tensor:
@@ -23,6 +25,16 @@ def rms(error: Tensor, emphasis: Tensor | float = 1.0, trust: Tensor | None = No
 def log(error: Tensor, emphasis: Tensor | float = 1.0, trust: Tensor | None = None) -> Tensor:
     """The mean of each clip's log error, which is what a mean PSNR rewards. 0.01 is 4.3 dB."""
     return 0.01 * (_mean(error.square() * emphasis, trust) / _LOG_FLOOR).log1p().mean()
+
+
+def harm(error: Tensor, error_given: Tensor, damage: Tensor) -> Tensor:
+    """How far the error grew where the film was sound: real picture that was erased.
+
+    All three are (N, C, H, W). It is taken over squares of 2x2 pixels, so that grain counts less.
+    """
+    now, before = (F.avg_pool2d(e, 2).abs() for e in (error, error_given))
+    sound = 1 - F.max_pool2d(F.max_pool2d(damage, 2), 3, 1, 1)
+    return ((now - before - _GRAIN).relu() * sound).mean()
 
 
 def _mean(cost: Tensor, trust: Tensor | None) -> Tensor:

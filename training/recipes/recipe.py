@@ -51,6 +51,8 @@ class Data:
     """Crops as they are, or with their speed, zoom and tone varied."""
     short_side: int = 0
     """Clean footage is reduced to this. 0 keeps its size."""
+    lookalikes: Share = 0.0
+    """Varied scenes that also get things which resemble damage: weather, birds, glints and more."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,10 @@ class Damage:
     clean_share: Share = 0.0
     enlarged_share: Share = 0.0
     """Clips damaged at a smaller size and enlarged, as in a 2K scan."""
+    colour_share: Share = 0.0
+    """Clips in colour. A restorer learns from one plane of each, since it repairs all alike."""
+    soft_share: Share = 0.0
+    """Clips that are also blurred, resampled and compressed, while their target stays sharp."""
     film: FilmDamage = field(default_factory=FilmDamage)
 
 
@@ -69,6 +75,8 @@ class Loss:
     pixel: Literal["l1", "rms", "log"] = "l1"
     damage_weight: float = 0.0
     """A damaged pixel counts 1 + this."""
+    harm: float = 0.0
+    """On sound pixels whose error grew by more than grain: picture that was erased."""
     masks: float = 0.0
     masks_positive: Positive = 2.0
     gate: float = 0.0
