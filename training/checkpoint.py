@@ -14,31 +14,31 @@ from safetensors.torch import save as serialise
 from ofr_sdk.errors import CheckpointError, SettingError
 from ofr_sdk.files import replacing
 from ofr_sdk.training.networks.anchor import Anchor, AnchorConfig
+from ofr_sdk.training.networks.anchor.judge import Judge, JudgeConfig
 from ofr_sdk.training.networks.base import Network
+from ofr_sdk.training.networks.designs import DESIGNS
 from ofr_sdk.training.networks.layers.mgfe import MGFE
-from ofr_sdk.training.networks.paper.network import Paper, PaperConfig
-from ofr_sdk.training.networks.stored.compact import Compact
-from ofr_sdk.training.networks.stored.config import CompactConfig
+from ofr_sdk.training.networks.paper.network import Paper
+from ofr_sdk.training.networks.stored.compact import Stored
 from ofr_sdk.training.weights import authors, limits
 from ofr_sdk.training.weights.containers import is_safetensors, read_tensors
 
-FORMAT_VERSION = 1
-SIZES: dict[str, tuple[Any, Any]] = {
-    "compact": (Compact, CompactConfig),
-    "paper": (Paper, PaperConfig),
-}
+FORMAT_VERSION = 2
+_DESIGN_OF_SIZE = {"compact": Stored.design, "paper": Paper.design}  # format 1 names no design
 
 
 def save(network: Network, path: Path, provenance: dict[str, Any]) -> None:
-    """Write the network, with its corrector if it has one, whole or not at all."""
+    """Write the network, with any corrector and judge, whole or not at all."""
     header = {
         "format_version": FORMAT_VERSION,
-        "size": network.size,
+        "design": network.design,
         "config": asdict(network.config),
         "provenance": provenance,
     }
     if isinstance(network.corrector, Anchor):
         header["corrector"] = asdict(network.corrector.config)
+    if isinstance(network.judge, Judge):
+        header["judge"] = asdict(network.judge.config)
     tensors = {name: t.detach().contiguous() for name, t in network.state_dict().items()}
     with replacing(path) as partial:
         # safetensors' own writer would leave the file readable by its owner alone.
@@ -61,12 +61,15 @@ def load(
     if flow_checkpoint:
         raise SettingError(f"{path} records its own motion; leave out --flow-checkpoint")
     try:
-        build, config = SIZES[header["size"]]
+        build, config = DESIGNS[header.get("design") or _DESIGN_OF_SIZE[header["size"]]]
         with limits.within_reach_of(path):
             network: Network = build(config(**header["config"]))
             if "corrector" in header:
                 network.corrector = anchor = Anchor(AnchorConfig(**header["corrector"]))
                 limits.check_settings(anchor.config)
+            if "judge" in header:
+                network.judge = judge = Judge(JudgeConfig(**header["judge"]))
+                limits.check_settings(judge.config)
         limits.check_settings(network.config, network.traits)
     except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
         cause = str(error).partition("\n")[0]

@@ -117,9 +117,10 @@ def manifest_of(
     network: Network, fp16: bool, stages: dict[str, StageSpec], **about: Any
 ) -> Manifest:
     """The manifest of a network with these stages. `about` is its licence and provenance."""
-    design = getattr(network, "design", network.model)
     precision = "fp16" if fp16 else "fp32"
-    return Manifest(network.model, design, network.size, precision, network.traits, stages, **about)
+    return Manifest(
+        network.model, network.design, network.size, precision, network.traits, stages, **about
+    )
 
 
 def specs(surveyed: Tensors) -> dict[str, TensorSpec]:

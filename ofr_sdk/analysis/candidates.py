@@ -16,7 +16,7 @@ from ofr_sdk.analysis.flow import median, reduce
 
 _MARKED = 0.12  # the share of a square of 2x2 pixels that a mask must cover
 _FAINT = 0.015  # a smaller change is no part of a repair, and neither is one within the grain
-_WORTH_JUDGING = 0.035  # the least that a repair must change somewhere
+_WORTH_JUDGING = 0.05  # the least that a repair must change somewhere, and more than grain does
 # A change like this is a repair even where no mask marks it: the larger of a share of the range,
 # and a multiple of the median change, which is the grain.
 _UNMARKED, _GRAINS = 0.06, 7.0
@@ -73,8 +73,11 @@ class Candidates:
         return len(self.boxes)
 
 
-def find(proposal: Proposal) -> Candidates:
-    """Each connected patch that the network marked, or changed by more than grain."""
+def find(proposal: Proposal, sharpened: bool = False) -> Candidates:
+    """Each connected patch that the network marked, or changed by more than grain.
+
+    In a picture that was `sharpened`, every edge has changed, so only the marked ones count.
+    """
     halved = reduce(proposal.given[0], 2)
     change = reduce(proposal.picture[0], 2) - halved
     size = np.abs(change)
@@ -86,7 +89,8 @@ def find(proposal: Proposal) -> Candidates:
     grain = median(size[::5, ::5])
     marks = dirt + scratch
     found = (marks > _MARKED) & (size > max(_FAINT, 2 * grain))
-    found |= size > max(_UNMARKED, _GRAINS * grain)
+    if not sharpened:
+        found |= size > max(_UNMARKED, _GRAINS * grain)
     is_line = found & (scratch > np.maximum(dirt, _MARKED))
     specks, labels = cv2.connectedComponents((found & ~is_line).view(np.uint8))
     if is_line.any():  # a scratch comes and goes along its length, so its pieces are joined
@@ -98,7 +102,7 @@ def find(proposal: Proposal) -> Candidates:
     numbers, starts, counts = np.unique(labels.take(places), return_index=True, return_counts=True)
     weight = size.take(places)
     peak = np.maximum.reduceat(weight, starts)
-    kept = peak > _WORTH_JUDGING
+    kept = peak > max(_WORTH_JUDGING, 4 * grain)
     labels.put(places, np.repeat(np.cumsum(kept) * kept, counts))
     points = 2.0 * np.stack(np.divmod(places, size.shape[1])[::-1], 1)
     low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)

@@ -32,7 +32,7 @@ Points = np.ndarray
 
 
 def describe(near: Mapping[int, Candidates], chosen: slice) -> dict[str, np.ndarray]:
-    """`near`, `far` and `facts` for some of frame 0's repairs. `near` holds the frames by lag."""
+    """The judge's inputs for some of frame 0's repairs. `near` holds the frames by lag."""
     own = near[0]
     centre = own.centre[chosen].T[..., None].astype(np.float32)
     sides, angle = own.sides[chosen], own.angle[chosen]
@@ -81,6 +81,7 @@ def describe(near: Mapping[int, Candidates], chosen: slice) -> dict[str, np.ndar
     return {
         "near": _stacked(planes),
         "far": _stacked([values * unit for values in wide]),
+        "place": np.ascontiguousarray(centre[..., 0].T),
         "facts": _facts(near, chosen, others, np.hstack([contrast, level, ground])),
     }
 

@@ -14,7 +14,7 @@ PAPER_SETTINGS = ("flow_iterations", "flow_scale", "tile", "recalibrate")
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model",
-        choices=["mgfrofr", "dart", "mambaofr", "rtn"],
+        choices=["mgfrofr", "dart", "fast", "mambaofr", "rtn"],
         help="alone, exports the model's shipped weights, which are compact",
     )
     source = parser.add_mutually_exclusive_group()

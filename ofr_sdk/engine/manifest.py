@@ -83,6 +83,10 @@ class Traits:
     """The settings of the host's flow. The deflicker needs it even if the network does not."""
     strengths: Strengths = field(default_factory=Strengths)
     """How much of each kind of damage is removed, unless the user says otherwise."""
+    reduced: bool = False
+    """Whether the network runs on the host's small copy of a large frame, and not on all of it."""
+    sharpens: bool = False
+    """Whether it changes sound picture on purpose, so that only what its masks mark is a repair."""
     masks: bool = True
     """Whether `fuse` gives dirt and scratch masks, which the separate strengths need."""
     block: SomeFrames = 16

@@ -2,10 +2,8 @@
 
 import torch
 
+from ofr_sdk.training.networks.designs import COMPACT
 from ofr_sdk.training.networks.paper.network import Paper, PaperConfig
-from ofr_sdk.training.networks.stored.compact import Compact
-from ofr_sdk.training.networks.stored.config import CompactConfig
-from ofr_sdk.training.recipes.recipe import load_recipe
 
 TINY = {"width": 16, "groups": 1, "depth": 2, "flow_iterations": 2}
 
@@ -14,8 +12,8 @@ def seeded(model, size, **changes):
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
         if size == "compact":
-            recipe = load_recipe(model)
-            network = Compact(CompactConfig(recipe.model, **recipe.network | changes))
+            design = COMPACT[model]
+            network = design.network(design.config(**changes))
         else:
             network = Paper(PaperConfig.of(model, **changes))
         for parameter in network.parameters():

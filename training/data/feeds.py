@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import partial
@@ -11,8 +12,10 @@ import numpy as np
 from ofr_sdk.engine.manifest import Traits
 from ofr_sdk.engine.recurrence import Tensors
 from ofr_sdk.errors import SettingError
+from ofr_sdk.training.data.cases import Cases
 from ofr_sdk.training.data.loader import Arrays, Loader
 from ofr_sdk.training.data.pool import Pool, Source
+from ofr_sdk.training.networks.base import Network
 from ofr_sdk.training.recipes.recipe import Batch, Recipe
 
 
@@ -33,6 +36,16 @@ def batches(
         for step in steps:
             batch = recipe.batch_at(step)
             yield pool.batch(step, batch.clips, batch.shape)
+
+
+def cases(
+    recipe: Recipe, network: Network, source: Source, seed: int, steps: range, loader: Loader
+) -> Generator[Tensors, None, None]:
+    """For each step, repairs for a judge to learn from. The restorer proposes them on the host."""
+    restorer = copy.deepcopy(network).cpu().eval().requires_grad_(False)
+    with closing(Cases(source, restorer, recipe.pool, seed, loader)) as held:
+        for step in steps:
+            yield held.batch(step, recipe.anchor.repairs)
 
 
 def _fresh(

@@ -24,7 +24,7 @@ from ofr_sdk.training.recipes.recipe import Damage
 
 
 class Simulated:
-    """Draws clean scenes and damages them. `scenes` is a `footage.Footage`, or is called like one."""
+    """Draws clean scenes, as `footage.Footage` gives them, and damages them."""
 
     def __init__(
         self, scenes: Callable[[Rng, Shape, bool], np.ndarray], settings: Damage, textures: Textures

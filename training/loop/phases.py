@@ -17,11 +17,16 @@ from ofr_sdk.training.recipes.recipe import Optimiser, Recipe
 class Optimisers:
     """Adam, or Muon on the convolution kernels and Adam on the rest."""
 
-    def __init__(self, parameters: list[nn.Parameter], settings: Optimiser) -> None:
+    def __init__(
+        self,
+        parameters: list[nn.Parameter],
+        settings: Optimiser,
+        kernel_ranks: tuple[int, ...] = (4,),
+    ) -> None:
         self.parameters, self.settings = parameters, settings
 
         def is_kernel(p: nn.Parameter) -> bool:
-            return bool(settings.muon_rate) and p.ndim == 4 and len(p) > 1
+            return bool(settings.muon_rate) and p.ndim in kernel_ranks and len(p) > 1
 
         self.rates: dict[torch.optim.Optimizer, float] = {}
         unset, cuda = parameters[0].new_zeros(()), parameters[0].is_cuda
@@ -72,13 +77,15 @@ class Phase:
 def plan(recipe: Recipe, network: Network) -> list[Phase]:
     """One phase for a restorer. ANCHOR has its field, its strength, and Guide's fine-tuning."""
     named = {n: p for n, p in network.named_parameters() if not n.startswith("raft.")}
-    restorer = [name for name in named if not name.startswith("corrector.")]
+    restorer = [name for name in named if not name.startswith(("corrector.", "judge."))]
     phases: list[Phase] = []
 
     def add(name: str, aim: Aim, count: int, trained: list[str], settings: Optimiser) -> None:
         first = phases[-1].steps.stop if phases else 0
         if count:
-            optimisers = Optimisers([named[key] for key in trained], settings)
+            optimisers = Optimisers(
+                [named[key] for key in trained], settings, (2, 4) if aim == "judge" else (4,)
+            )
             phases.append(Phase(name, aim, range(first, first + count), trained, optimisers))
 
     anchor, usual = recipe.anchor, recipe.optimiser
@@ -86,6 +93,9 @@ def plan(recipe: Recipe, network: Network) -> list[Phase]:
         raise SettingError('anchor.guided_steps needs anchor.variant = "guide"')
     if anchor.variant == "none":
         add("restorer", "restore", recipe.steps, restorer, usual)
+        return phases
+    if anchor.variant == "judge":
+        add("judge", "judge", recipe.steps, [n for n in named if n.startswith("judge.")], usual)
         return phases
     strength = "corrector.strength"
     field = [name for name in named if name.startswith("corrector.") and name != strength]

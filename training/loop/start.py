@@ -5,18 +5,21 @@ from __future__ import annotations
 import logging
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+from torch import nn
 
 from ofr_sdk.engine import SHIPPED
 from ofr_sdk.errors import CheckpointError, SettingError
 from ofr_sdk.training import checkpoint
 from ofr_sdk.training.data.inputs import Inputs
 from ofr_sdk.training.networks.anchor import Anchor, AnchorConfig
+from ofr_sdk.training.networks.anchor.judge import Judge, JudgeConfig
 from ofr_sdk.training.networks.base import Network
+from ofr_sdk.training.networks.designs import COMPACT, DESIGNS
 from ofr_sdk.training.networks.paper.network import Paper, PaperConfig
-from ofr_sdk.training.networks.stored.compact import Compact
-from ofr_sdk.training.networks.stored.config import CompactConfig
-from ofr_sdk.training.recipes.recipe import Recipe
+from ofr_sdk.training.networks.stored.compact import Stored
+from ofr_sdk.training.recipes.recipe import AnchorTraining, Recipe
 from ofr_sdk.training.recipes.settings import Table, checked
 from ofr_sdk.training.weights.authors import load_raft
 
@@ -33,10 +36,12 @@ def start_file(recipe: Recipe, inputs: Inputs) -> Path | None:
 
 
 def starting_network(recipe: Recipe, inputs: Inputs) -> Network:
+    """The recipe's network, with all that fits of the checkpoint that it starts from."""
     path = start_file(recipe, inputs)
-    kind = CompactConfig if recipe.size == "compact" else PaperConfig
-    changes = _own(kind, recipe.network, "network.", "model")
-    of_anchor = _own(AnchorConfig, recipe.anchor.network, "anchor.network.", *_FOLLOWS_THE_RESTORER)
+    if recipe.size == "compact" and recipe.model not in COMPACT:
+        raise SettingError(f"{recipe.model} has no compact size; {', '.join(COMPACT)} do")
+    design = COMPACT[recipe.model] if recipe.size == "compact" else DESIGNS[Paper.design]
+    changes = _own(design.config, recipe.network, "network.", "model")
     if inputs.flow_checkpoint and recipe.size == "compact":
         raise SettingError("compact models use no RAFT; leave out --flow-checkpoint")
     if inputs.fusion and not path:
@@ -49,23 +54,14 @@ def starting_network(recipe: Recipe, inputs: Inputs) -> Network:
     if recipe.anchor.variant != "none":
         if old is None:
             raise SettingError("ANCHOR trains on a trained restorer: give one with --from")
-        config = AnchorConfig(
-            recipe.anchor.variant, old.traits.channels, *old.traits.value_range, **of_anchor
-        )
-        if getattr(old.corrector, "config", None) != config:
-            old.corrector = Anchor(config)
-        return old
-    if isinstance(old, Compact) and _is_older_design(old.config, changes):
-        log.info("%s has other layers than the recipe's network, and keeps its own design", path)
-        changes = asdict(old.config)
-    elif old and old.model == recipe.model:
+        return _with_anchor(old, recipe.anchor)
+    if isinstance(old, design.network) and old.model == recipe.model:
         changes = asdict(old.config) | changes
-    changes["model"] = recipe.model
     network: Network
     if recipe.size == "compact":
-        network = Compact(CompactConfig(**changes))
+        network = design.network(design.config(**changes))
     else:
-        network = Paper(PaperConfig.of(**changes))
+        network = Paper(PaperConfig.of(**changes | {"model": recipe.model}))
         if inputs.flow_checkpoint and not old:
             load_raft(network, inputs.flow_checkpoint)
         elif not old:
@@ -73,15 +69,43 @@ def starting_network(recipe: Recipe, inputs: Inputs) -> Network:
                 "RAFT is not trained here: give --flow-checkpoint (raft-sintel.pth, or a DART file)"
             )
     if old and path:
+        old.corrector, network.judge = None, old.judge
+        if _has_other_layers(old, network):
+            log.info("%s has other layers than the recipe's, and keeps its own design", path)
+            return old
         _take_what_fits(network, old, path)
     return network
 
 
-def _is_older_design(config: CompactConfig, changes: Table) -> bool:
-    """Whether the recipe has replaced this design by one that none of its layers would serve."""
-    three_frame = not (config.recurrent or config.median)
-    other_layers = changes.get("separable") == (not config.separable)
-    return other_layers or (three_frame and bool(changes.get("median")))
+def _with_anchor(network: Network, settings: AnchorTraining) -> Network:
+    """The network with the ANCHOR that is to be trained: its own if that has the same layers."""
+    if settings.variant != "judge":
+        own = _own(AnchorConfig, settings.network, "anchor.network.", *_FOLLOWS_THE_RESTORER)
+        traits, variant = network.traits, cast(Any, settings.variant)
+        config = AnchorConfig(variant, traits.channels, *traits.value_range, **own)
+        if getattr(network.corrector, "config", None) != config:
+            network.corrector = Anchor(config)
+        return network
+    if not network.traits.masks:
+        raise SettingError("a judge needs a compact restorer, whose masks mark its repairs")
+    judge = Judge(JudgeConfig(**_own(JudgeConfig, settings.network, "anchor.network.")))
+    if network.judge:
+        judge.load_state_dict(_fitting(judge, network.judge), strict=False)
+    network.judge = judge
+    return network
+
+
+def _has_other_layers(old: Network, network: Network) -> bool:
+    """Whether a stored network is this same model, in layers that today's design cannot take."""
+    if not isinstance(old, Stored):
+        return False
+    model = old.model if old.config.recurrent else "fast"
+    return model == network.model and len(_fitting(network, old)) < len(old.state_dict())
+
+
+def _fitting(network: nn.Module, old: nn.Module) -> Table:
+    own = network.state_dict()
+    return {k: t for k, t in old.state_dict().items() if k in own and t.shape == own[k].shape}
 
 
 def _own(kind: Any, table: Table, prefix: str, *fixed: str) -> Table:
@@ -95,9 +119,8 @@ def _own(kind: Any, table: Table, prefix: str, *fixed: str) -> Table:
 
 
 def _take_what_fits(network: Network, old: Network, path: Path) -> None:
-    own = network.state_dict()
-    fits = {k: t for k, t in old.state_dict().items() if k in own and t.shape == own[k].shape}
-    trained = [key for key in own if not key.startswith("raft.")]
+    fits = _fitting(network, old)
+    trained = [key for key in network.state_dict() if not key.startswith(("raft.", "judge."))]
     new = [key for key in trained if key not in fits]
     if len(new) == len(trained):
         raise CheckpointError(f"{path}: none of its tensors fits this recipe's network")

@@ -47,7 +47,10 @@ def train(recipe: Recipe, inputs: Inputs, folder: Path, accept_changes: bool = F
         seed = recipe.seed * _RANKS + process.rank
         steps = range(trainer.step, min(trainer.steps, recipe.run.stop_at or trainer.steps))
         loader = Loader(process.device, recipe.run.workers)
-        batches = feeds.batches(recipe, network.traits, sources.training, seed, steps, loader)
+        if recipe.anchor.variant == "judge":
+            batches = feeds.cases(recipe, network, sources.training, seed, steps, loader)
+        else:
+            batches = feeds.batches(recipe, network.traits, sources.training, seed, steps, loader)
         stack.enter_context(closing(batches))
         if process.rank:
             for batch in batches:
@@ -89,7 +92,7 @@ def _lead(
             if interrupted.is_set():
                 log.info("Stopped after step %d; the same command resumes", step)
                 raise KeyboardInterrupt
-            if step in ends or step % run.validate_every == 0:
+            if (step in ends or step % run.validate_every == 0) and "frame" in batch:
                 scores, sheet = validate(trainer.average, held_out or [batch])
                 records.picture(step, "validation" if held_out else "training", sheet)
                 if held_out:

@@ -20,6 +20,8 @@ from ofr_sdk.training.loop.processes import Process
 from ofr_sdk.training.loop.replay import Replayed
 from ofr_sdk.training.loop.unroll import unroll
 from ofr_sdk.training.losses.objective import Objective
+from ofr_sdk.training.losses.verdict import verdict_loss
+from ofr_sdk.training.networks.anchor.judge import Judge
 from ofr_sdk.training.networks.base import Network
 from ofr_sdk.training.recipes.recipe import Recipe
 
@@ -66,7 +68,7 @@ class Trainer:
         self._pace.fill_(phase.pace(self.step))
         # Early on the average looks back less far, or it would remember the start.
         self._newest_share.fill_(1 - min(phase.optimisers.settings.average, done / (done + 9)))
-        terms = self._learner(phase, batch["frame"].shape)(batch)
+        terms = self._learner(phase, next(iter(batch.values())).shape)(batch)
         self.step += 1
         if self.step % _PATIENCE == 0 and self._failures >= _PATIENCE:
             raise OfrError(
@@ -94,7 +96,7 @@ class Trainer:
         if phase is not self._phase:
             if self.step == phase.steps.start:  # what earlier phases trained is frozen as saved
                 self.network.load_state_dict(self.average.state_dict())
-            self.network.requires_grad_(False).train(phase.aim != "correct")
+            self.network.requires_grad_(False).train(phase.aim in ("restore", "guided"))
             for parameter in phase.optimisers.parameters:
                 parameter.requires_grad_(True)
             self._phase = phase
@@ -113,8 +115,11 @@ class Trainer:
     def _learn(self, phase: Phase, batch: Tensors) -> Tensors:
         """All that a step does on the device, which it never waits for."""
         with self.process.autocast():
-            out = unroll(self.network, batch)
-            terms = self.objective(out, batch, phase.aim)
+            if phase.aim == "judge":
+                terms = {"verdict": self._verdict(batch)}
+            else:
+                out = unroll(self.network, batch)
+                terms = self.objective(out, batch, phase.aim)
         finite = self._descend(phase.optimisers, terms.values())
         if self.critic:
             with self.process.autocast():
@@ -126,6 +131,12 @@ class Trainer:
             for average, parameter in zip(self._averaged, phase.optimisers.parameters, strict=True):
                 average.lerp_(parameter, self._newest_share)
         return {name: term.detach() for name, term in terms.items()}
+
+    def _verdict(self, batch: Tensors) -> Tensor:
+        judge = self.network.judge
+        assert isinstance(judge, Judge)
+        odds = judge.weigh(*(batch[name] for name in judge.item_shapes))
+        return verdict_loss(odds.float(), batch["erased"], batch["mended"])
 
     def _descend(self, optimisers: Optimisers, terms: Iterable[Tensor]) -> Tensor:
         """Take a step, and say whether the gradient was finite. If not, the step has no length."""

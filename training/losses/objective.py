@@ -20,8 +20,8 @@ from ofr_sdk.training.losses.perceptual import Perceptual
 from ofr_sdk.training.losses.ratr import ratr
 from ofr_sdk.training.recipes.recipe import Loss
 
-Aim = Literal["restore", "correct", "guided"]
-"""Train the restorer; ANCHOR (its equation 13); or the restorer under Guide (equation 14)."""
+Aim = Literal["restore", "correct", "guided", "judge"]
+"""Train the restorer; ANCHOR (equation 13); the restorer under Guide (equation 14); the judge."""
 
 
 class Objective(nn.Module):
@@ -75,9 +75,14 @@ class Objective(nn.Module):
         if loss.ratr:
             if "descriptors" not in out.forward:
                 raise SettingError("loss.ratr needs MGFE, which this network has not; set it to 0")
-            descriptors = (out.forward["descriptors"] + out.backward["descriptors"]) / 2
+            # Where the head has an MGFE of its own, that is the one which describes the frame.
+            passes = (out.forward["descriptors"] + out.backward["descriptors"]) / 2
+            descriptors = out.result.get("descriptors", passes)
             intra, inter = ratr(
-                descriptors.transpose(0, 1), loss.ratr_temperature, ends=loss.ratr_ends
+                descriptors.transpose(0, 1),
+                loss.ratr_temperature,
+                ends=loss.ratr_ends,
+                centred=loss.ratr_centred,
             )
             terms["ratr"] = loss.ratr * (intra + loss.ratr_inter * inter)
         return terms

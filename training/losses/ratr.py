@@ -8,17 +8,21 @@ from torch import Tensor
 
 
 def ratr(
-    descriptors: Tensor, temperature: float = 0.1, *, ends: bool = True
+    descriptors: Tensor, temperature: float = 0.1, *, ends: bool = True, centred: bool = False
 ) -> tuple[Tensor, Tensor]:
     """The unweighted (intra, inter) terms of descriptors (clips, frames, branches, channels).
 
     A clip's end frames have one neighbour and so no ranking. The authors' code counts them as zeros
     in `intra`; with `ends` off they are left out, as in equation 23.
+
+    Descriptors are mostly the learned tokens, which all frames share. Their cosines then differ
+    so little that both terms vanish. `centred` takes away each branch's mean over the batch first.
     """
     clips, frames = descriptors.shape[:2]
     device = descriptors.device
     with torch.autocast(device.type, enabled=False):
-        unit = F.normalize(descriptors.float(), dim=-1)
+        wide = descriptors.float()
+        unit = F.normalize(wide - wide.mean((0, 1)) if centred else wide, dim=-1)
         to_frames = torch.einsum("btgd,bugd->btgu", unit, unit)
         to_clips = torch.einsum("btgd,cgd->btgc", unit, unit.mean(1))
         time = torch.arange(frames, device=device)

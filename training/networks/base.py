@@ -22,6 +22,8 @@ class Network(nn.Module):
     """
 
     model: str
+    design: str
+    """The name under which `designs.DESIGNS` builds it again."""
     size: str
     config: Any
     """A frozen dataclass from which the class builds this network again."""
@@ -32,12 +34,17 @@ class Network(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.corrector: nn.Module | None = None
+        self.judge: nn.Module | None = None
 
     def own_stages(self) -> dict[str, Stage]:
         raise NotImplementedError
 
     def stages(self) -> dict[str, Stage]:
         return self.own_stages() | ({"correct": self.corrector} if self.corrector else {})
+
+    def host_stages(self) -> dict[str, nn.Module]:
+        """The stages that take a batch of small items, and always run on the host."""
+        return {"judge": self.judge} if self.judge else {}
 
     def inputs(self, stage: str) -> Collection[str]:
         function = self.stages().get(stage)

@@ -85,6 +85,7 @@ class Loss:
     ratr_inter: float = 0.5
     ratr_temperature: Positive = 0.1
     ratr_ends: bool = True
+    ratr_centred: bool = False
     perceptual: float = 0.0
     vgg: Literal["vgg11", "vgg13", "vgg16", "vgg19"] = "vgg19"
     adversarial: float = 0.0
@@ -113,9 +114,11 @@ class Optimiser:
 
 @dataclass(frozen=True)
 class AnchorTraining:
-    variant: Literal["none", "correct", "guide"] = "none"
+    variant: Literal["none", "judge", "correct", "guide"] = "none"
     """With a variant, `steps` train ANCHOR on the frozen restorer."""
     network: dict[str, Any] = field(default_factory=dict)
+    repairs: Count = 256
+    """That a judge learns from at each step."""
     strength_steps: int = 0
     strength_rate: Positive = 0.08
     guided_steps: int = 0
@@ -143,14 +146,14 @@ class Run:
 
 @dataclass(frozen=True)
 class Recipe:
-    model: Literal["dart", "mgfrofr", "mambaofr", "rtn"] = "dart"
+    model: Literal["dart", "fast", "mgfrofr", "mambaofr", "rtn"] = "dart"
     size: Literal["compact", "paper"] = "compact"
     start: str = ""
     """Shipped weights to start from, unless a checkpoint is given."""
     steps: Count = 1000
     seed: int = 0
     network: dict[str, Any] = field(default_factory=dict)
-    """Fields of `CompactConfig` or `PaperConfig`."""
+    """Fields of the design's settings, such as `DartConfig` or `PaperConfig`."""
     anchor: AnchorTraining = AnchorTraining()
     batch: Batch = Batch()
     finish: Finish = Finish()

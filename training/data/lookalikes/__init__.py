@@ -1,4 +1,4 @@
-"""Real things that resemble damage, drawn into clean scenes so that a network learns to keep them."""
+"""Real things that resemble damage, drawn into clean scenes for a network to learn to keep."""
 
 from __future__ import annotations
 

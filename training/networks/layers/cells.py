@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -76,27 +74,27 @@ def conv(inputs: int, outputs: int, kernel: int, zero: bool = False) -> nn.Conv2
     return layer
 
 
-@dataclass(frozen=True)
 class Layers:
-    """Which kind of layers a network is built from."""
-
-    separable: bool
+    """The activation and the spatial filter that a network's blocks are built from."""
 
     def act(self, x: Tensor) -> Tensor:
         # Light layers are bound by memory, and a CPU applies a plain ReLU without another pass.
-        return x.relu() if self.separable else F.leaky_relu(x, 0.1)
+        return x.relu()
 
     def spatial(self, inputs: int, outputs: int) -> nn.Module:
-        """A 3x3 convolution, or one 5x5 filter for each channel and then a 1x1."""
-        if not self.separable:
-            return conv(inputs, outputs, 3)
+        """One 5x5 filter for each channel, and then a 1x1."""
         filters = nn.Conv2d(inputs, inputs, 5, padding=2, groups=inputs, bias=False)
         with torch.no_grad():
             filters.weight[..., 2, 2] += 1
         return nn.Sequential(filters, conv(inputs, outputs, 1))
 
 
+LIGHT = Layers()
+
+
 class Residual(nn.Module):
+    """A spatial filter and a mix of the channels, added to what came in."""
+
     def __init__(self, width: int, layers: Layers) -> None:
         super().__init__()
         self.act = layers.act

@@ -58,7 +58,7 @@ class Paper(Network):
     for RATR.
     """
 
-    size = "paper"
+    size = design = "paper"
     config: PaperConfig
 
     def __init__(self, config: PaperConfig) -> None:

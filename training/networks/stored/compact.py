@@ -1,102 +1,83 @@
-"""The compact models: DART and MgfrOFR, small enough to train and run on a CPU.
-
-They work on luma, in cells of 4x4 pixels. Each direction carries features and a full-size running
-estimate of the clean picture. Repairs are blends of real pixels wherever a neighbour has them.
-"""
+"""The compact networks of checkpoint format 1, where flags chose among five designs."""
 
 from __future__ import annotations
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from dataclasses import dataclass
 
-from ofr_sdk.analysis.flow import CELL, PRESETS
+from torch import nn
+
+from ofr_sdk.analysis.flow import CELL
 from ofr_sdk.engine.manifest import Traits
-from ofr_sdk.training.networks.base import Network, Stage
-from ofr_sdk.training.networks.layers.cells import (
-    PIXELS,
-    Detail,
-    Layers,
-    Residual,
-    conv,
-    evidence,
-    mixed,
-    to_cells,
-)
-from ofr_sdk.training.networks.layers.warp import flow_warp
-from ofr_sdk.training.networks.stored.config import CompactConfig
-from ofr_sdk.training.networks.stored.head import RecurrentHead, ThreeFrameHead
-from ofr_sdk.training.networks.stored.steered_median import SteeredMedian
-from ofr_sdk.training.networks.stored.step import MEMORY, ConditionedBlock, ScanBlock, Step
+from ofr_sdk.errors import SettingError
+from ofr_sdk.training.networks.compact import Compact, flow_named
+from ofr_sdk.training.networks.layers.cells import LIGHT, Layers
+from ofr_sdk.training.networks.layers.mgfe import MGFE
+from ofr_sdk.training.networks.median.stage import SteeredMedian
+from ofr_sdk.training.networks.recurrent.backbones import ConditionedBlock, ScanBlock
+from ofr_sdk.training.networks.recurrent.encoder import Encoder
+from ofr_sdk.training.networks.recurrent.step import MEMORY, Step
+from ofr_sdk.training.networks.stored import parts
 
 
-class Encoder(nn.Module):
-    def __init__(self, width: int, layers: Layers) -> None:
+@dataclass(frozen=True)
+class StoredConfig:
+    """The settings as format 1 records them. A default is what a missing setting meant."""
+
+    model: str = "dart"
+    width: int = 32
+    head_width: int = 48
+    context_width: int = 64
+    head_blocks: int = 2
+    extra_context_blocks: int = 0
+    motion: str = "dis"
+    recurrent: bool = True
+    separable: bool = False
+    memory_scale: int = 1
+    second_look: bool = True
+    filters: int = 0
+    median: bool = False
+
+    def __post_init__(self) -> None:
+        if self.model not in ("dart", "mgfrofr"):
+            raise SettingError(f"{self.model} has no compact size; dart and mgfrofr do")
+        if self.median and self.recurrent:
+            raise SettingError("a network with median cannot be recurrent")
+        if self.memory_scale not in (1, 2):
+            raise SettingError(f"memory_scale is {self.memory_scale}; it must be 1 or 2")
+
+
+class Stored(Compact):
+    """It works at full size and removes everything by default, as it always did."""
+
+    design = "compact-1"
+
+    def __init__(self, config: StoredConfig) -> None:
         super().__init__()
-        self.act = layers.act
-        self.detail = Detail(width)
-        self.temporal = conv(5 * PIXELS, width, 1)
-        self.setting = conv(4, width, 1)
-        self.lines_in = conv(width, 16, 1)
-        self.lines_out = layers.spatial(16, width)
-        self.block = Residual(width, layers)
-
-    def forward(
-        self,
-        frame: Tensor,
-        aligned_previous: Tensor,
-        aligned_next: Tensor,
-        flow_previous: Tensor,
-        flow_next: Tensor,
-    ) -> dict[str, Tensor]:
-        cells = to_cells(frame)
-        before, after = to_cells(aligned_previous) - cells, to_cells(aligned_next) - cells
-        a, b = evidence(before), evidence(after)
-        median = torch.maximum(torch.minimum(a, b), torch.maximum(a, b).clamp(max=0))
-        # A thin line that moves with the picture is picture. In a still shot it may be a scratch.
-        moving = (flow_previous.abs() + flow_next.abs()).tanh()
-        mean = frame.new_full((1, 1, CELL, CELL), 1 / PIXELS)  # on a CPU, quicker than pooling
-        brightness = 4 * F.conv2d(frame, mean, stride=CELL) - 2
-        setting = torch.cat([moving, brightness, brightness.abs()], 1)
-        # Magnitudes are given outright: a network this small would spend its width on them.
-        temporal = mixed(self.temporal, a, b, median, median.abs(), (a - b).abs())
-        x = self.act(self.detail(cells) + temporal + self.setting(setting))
-        columns = F.avg_pool2d(self.lines_in(x), (23, 1), 1, (11, 0), count_include_pad=False)
-        x = self.block(x + self.lines_out(self.act(columns)))
-        return {"features": x, "cells": cells, "before": before, "after": after}
-
-
-class Compact(Network):
-    size = "compact"
-
-    def __init__(self, config: CompactConfig | None = None) -> None:
-        super().__init__()
-        self.config = config = config or CompactConfig()
-        self.model = config.model
-        width, layers, scale = config.width, Layers(config.separable), config.memory_scale
-        self.encoder = None if config.median else Encoder(width, layers)
-        if not config.recurrent:
-            self.traits = Traits(motion=config.motion, block=1, look_ahead=0)
-            self.state = {}
-            self.head: nn.Module = (SteeredMedian if config.median else ThreeFrameHead)(config)
+        self.config, self.model, self.state = config, config.model, {}
+        block, look_ahead = (8, 1) if config.recurrent else (1, 0)
+        self.traits = Traits(flow=flow_named(config.motion), block=block, look_ahead=look_ahead)
+        layers = LIGHT if config.separable else parts.DenseLayers()
+        blocks = config.head_blocks + config.extra_context_blocks
+        if config.median:
+            self.head = SteeredMedian(config.width, config.context_width, blocks, layers)
             return
-        self.traits = Traits(motion=config.motion, block=8, look_ahead=1)
-        self.state = {"estimate": (1, 1), "memory": (MEMORY, CELL * scale)}
-        backbone = ConditionedBlock if config.model == "dart" else ScanBlock
-        self.forward_step, self.backward_step = (
-            Step(width, layers, backbone(width, layers, 2 // scale), scale) for _ in range(2)
-        )
-        self.head = RecurrentHead(config)
+        self.encoder = Encoder(config.width, layers)
+        kind: type[parts.SquareHead | parts.ThreeFrameHead] = parts.ThreeFrameHead
+        if config.recurrent:
+            self.state = {"estimate": (1, 1), "memory": (MEMORY, CELL * config.memory_scale)}
+            self.forward_step, self.backward_step = (_step(config, layers) for _ in range(2))
+            kind = parts.CellHead if config.memory_scale == 1 else parts.SquareHead
+        filters = (config.filters or config.width) * config.second_look
+        head = kind(config.width, config.head_width, config.context_width, blocks, filters, layers)
+        head.deepen(config.head_blocks - 1, layers)
+        self.head = head
 
-    def own_stages(self) -> dict[str, Stage]:
-        stages: dict[str, Stage] = {"warp": self.warp, "fuse": self.head}
-        if self.encoder:
-            stages["encode"] = self.encoder
-        if self.config.recurrent:
-            stages |= {"forward": self.forward_step, "backward": self.backward_step}
-        return stages
 
-    def warp(self, image: Tensor, flow: Tensor) -> dict[str, Tensor]:
-        flow = F.interpolate(flow, scale_factor=float(CELL), mode="bilinear")
-        mode = "bicubic" if PRESETS[self.config.motion].cubic else "bilinear"
-        return {"warped": flow_warp(image, flow, mode, "border")}
+def _step(config: StoredConfig, layers: Layers) -> nn.Module:
+    width, pool = config.width, 2 // config.memory_scale
+    backbone = (
+        ConditionedBlock(width, layers, pool)
+        if config.model == "dart"
+        else ScanBlock(width, layers, pool, MGFE(16, depth=1))
+    )
+    return (parts.CellStep if config.memory_scale == 1 else Step)(width, layers, backbone)

@@ -26,17 +26,17 @@ from ofr_sdk.training.networks.layers.cells import (
     to_cells,
     to_pixels,
 )
-from ofr_sdk.training.networks.stored.config import CompactConfig
+from ofr_sdk.training.networks.layers.survey import Survey
 
 _FAINT = 0.15  # differences are also seen clipped to this, so that dirt does not swamp grain
 _COLUMN = 11  # pairs of cells, down which scratches are looked for
 
 
-class SteeredMedian(nn.Module):
-    def __init__(self, config: CompactConfig) -> None:
-        super().__init__()
-        layers, width, context = Layers(config.separable), config.width, config.context_width
-        self.act = layers.act
+class SteeredMedian(Survey):
+    """The whole network, as one `fuse` stage."""
+
+    def __init__(self, width: int, context: int, blocks: int, layers: Layers) -> None:
+        super().__init__(width, context, blocks, layers)
         self.detail = nn.Parameter(torch.randn(width, 1, 6, 10) / 8)
         self.brightness = nn.Parameter(torch.randn(width, 1, 1, 1) / 4)
         self.faint, self.strong = (nn.Conv2d(planes, width, CELL, CELL) for planes in (3, 2))
@@ -48,11 +48,6 @@ class SteeredMedian(nn.Module):
         nn.init.constant_(self.columns.weight, 1 / _COLUMN)
         self.lines_out = conv(width, width, 1)
         self.near = Residual(width, layers)
-        self.down = nn.Conv2d(width, context, 2, 2)
-        far = config.head_blocks + config.extra_context_blocks
-        self.far = nn.Sequential(*(Residual(context, layers) for _ in range(far)))
-        self.up = conv(context, width, 1)
-        self.merge = Residual(width, layers)
         self.weights = nn.ModuleList(conv(width, PIXELS, 1, zero=True) for _ in range(3))
         self.paint = conv(width, PIXELS, 1, zero=True)
         self.masks = Marks(width, side=2)
@@ -74,7 +69,7 @@ class SteeredMedian(nn.Module):
         x = x + mixed(self.strong, differences[0], sizes[0], gain=5)
         # A thin line that moves with the picture is picture. In a still shot it may be a scratch.
         x = x + self.motion((flow_previous.abs() + flow_next.abs()).tanh())
-        x = self._survey(self.act(x + self._look(median)))
+        x = self._survey(self._with_lines(self.act(x + self._look(median))))
         amount, before, after = (layer(x).sigmoid() for layer in self.weights)
         own, previous, following = map(_cells, differences)
         paint = mixed(self.paint, x, gain=0.1)
@@ -88,10 +83,10 @@ class SteeredMedian(nn.Module):
         kernel, grey = detail + self.brightness / 15, -2 * self.brightness.flatten()
         return convolved_exactly(padded, kernel, grey, CELL)
 
-    def _survey(self, x: Tensor) -> Tensor:
+    def _with_lines(self, x: Tensor) -> Tensor:
+        """The features, and what runs down their columns, as a scratch does."""
         lines = self.lines_out(self.act(self.columns(self.lines_in(x))))
-        x = self.near(x + resized(lines, 2, 1))
-        return self.merge(x + resized(self.up(self.far(self.act(self.down(x)))), 2))
+        return self.near(x + resized(lines, 2, 1))
 
 
 def _cells(difference: Tensor) -> Tensor:

@@ -1,0 +1,81 @@
+"""ANCHOR as a judge of whole repairs: is this one damage, or real picture?
+
+As in the paper, it sees the frame beside the restorer's proposal, and its answer is the field M of
+X + M (Y - X). Here M is one number for each repair, and the evidence is that of
+`ofr_sdk.analysis.patches`: five frames, and far more of the picture than the repair covers.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from ofr_sdk.analysis.patches import FACTS, FAR, NEAR, SIDE
+
+LIMIT = 3.0
+"""Patches are clipped to this many times their repair's contrast."""
+_REACH = 60.0  # pixels, over which another repair's say falls away
+
+
+@dataclass(frozen=True)
+class JudgeConfig:
+    """The size of a judge, and how cautious it is."""
+
+    width: int = 24
+    hidden: int = 96
+    caution: float = 0.0
+    """Added to the log-odds that a repair is real picture. Above 0, more are taken back."""
+
+
+class Judge(nn.Module):
+    """Reads each repair's two patches, and then lets the repairs of a frame hear each other.
+
+    One streak may be rain or a hair. Many alike, of which some are found again, are rain.
+    """
+
+    item_shapes: ClassVar = {
+        "near": (NEAR, SIDE, SIDE),
+        "far": (FAR, SIDE, SIDE),
+        "facts": (FACTS,),
+        "place": (2,),
+    }
+
+    def __init__(self, config: JudgeConfig) -> None:
+        super().__init__()
+        self.config, width, hidden = config, config.width, config.hidden
+        self.near = nn.Sequential(_halving(NEAR, width), _halving(width, 32))
+        self.far = nn.Sequential(_halving(FAR, width), _halving(width, 32))
+        cells = 32 * (SIDE // 4) ** 2
+        self.gather = _layer(2 * cells + 2 * 32 + hidden, hidden)
+        self.facts = _layer(FACTS, hidden)
+        self.alone = _layer(hidden, hidden)
+        self.likeness = nn.Linear(hidden, 16)
+        self.consensus = _layer(3 * hidden, hidden)
+        self.odds = nn.Linear(hidden, 1)
+
+    def forward(self, near: Tensor, far: Tensor, facts: Tensor, place: Tensor) -> dict[str, Tensor]:
+        """`odds` (K,), for the repairs of one frame. `place` is each one's x and y in pixels."""
+        return {"odds": self.weigh(near, far, facts, place) + self.config.caution}
+
+    def weigh(self, near: Tensor, far: Tensor, facts: Tensor, place: Tensor) -> Tensor:
+        """The log-odds as they are trained. Repairs that lie far enough apart do not meet."""
+        maps = self.near(near.clamp(-LIMIT, LIMIT)), self.far(far.clamp(-LIMIT, LIMIT))
+        seen = [*(m.flatten(1) for m in maps), *(m.amax((2, 3)) for m in maps), self.facts(facts)]
+        x = self.gather(torch.cat(seen, 1))
+        x = x + self.alone(x)
+        look = self.likeness(x)
+        nearness = -(place[:, None] - place).abs().sum(-1) / _REACH
+        unlike = look.square().sum(1) - 2 * look @ look.T  # less what a softmax ignores
+        alike, around = ((nearness / 3 - unlike).softmax(1) @ x, nearness.softmax(1) @ x)
+        return self.odds(x + self.consensus(torch.cat([x, alike, around], 1)))[:, 0]
+
+
+def _halving(inputs: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, 2, 1), nn.ReLU())
+
+
+def _layer(inputs: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU())

@@ -1,0 +1,1 @@
+"""The fast engine: a steered median of three frames."""

@@ -1,0 +1,1 @@
+"""The compact DART and MgfrOFR: one recurrent network, with two backbones."""
