@@ -17,9 +17,9 @@ from support import reference
 from ofr_sdk.errors import CheckpointError, SettingError
 from ofr_sdk.training import checkpoint
 from ofr_sdk.training.networks.anchor import Anchor, AnchorConfig
+from ofr_sdk.training.networks.anchor.judge import Judge, JudgeConfig
 from ofr_sdk.training.networks.paper.network import Paper, PaperConfig
-from ofr_sdk.training.networks.stored.compact import Compact
-from ofr_sdk.training.networks.stored.config import CompactConfig
+from ofr_sdk.training.networks.recurrent.mgfrofr import Mgfrofr, MgfrofrConfig
 
 _tensors = cache(reference.tensors)
 
@@ -179,7 +179,8 @@ def test_files_that_are_no_checkpoints(dart, raft, tmp_path):
 
 
 def test_ours_come_back_whole(tmp_path):
-    compact = Compact(CompactConfig("mgfrofr"))
+    compact = Mgfrofr(MgfrofrConfig())
+    compact.judge = Judge(JudgeConfig(caution=0.5))
     compact.corrector = Anchor(AnchorConfig("guide"))
     path = tmp_path / "ours.safetensors"
     for network in (Paper(PaperConfig.of("dart", width=8, groups=1)), compact):
@@ -188,6 +189,7 @@ def test_ours_come_back_whole(tmp_path):
         same(loaded, network)
         assert (loaded.config, checkpoint.provenance(path)) == (network.config, {"steps": 3})
     assert loaded.corrector.config.variant == "guide"
+    assert loaded.judge.config.caution == 0.5
     with pytest.raises(SettingError, match="trained with average fusion"):
         checkpoint.load(path, fusion="max")
     save_file(load_file(path), tmp_path / "new", {"ofr": json.dumps({"format_version": 99})})

@@ -55,7 +55,7 @@ def write_video(path, frames, codec="ffv1", pixels="bgr0", **options):
 
 
 TINY_NETWORKS = {
-    "compact": "network.width=8 network.head_width=8 network.context_width=8 network.head_blocks=1",
+    "compact": "network.width=8 network.context_width=8 network.context_blocks=1",
     "paper": "network.features=4 network.width=32 network.groups=1 network.depth=1 "
     "network.states=2 network.flow_iterations=1",
 }

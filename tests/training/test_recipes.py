@@ -15,11 +15,11 @@ from ofr_sdk.training.data.feeds import check_shapes
 from ofr_sdk.training.data.inputs import Inputs
 from ofr_sdk.training.loop.phases import plan
 from ofr_sdk.training.loop.start import starting_network
-from ofr_sdk.training.networks.stored.compact import Compact
+from ofr_sdk.training.networks.recurrent.dart import Dart, DartConfig
 from ofr_sdk.training.recipes.recipe import load_recipe, shipped_recipes
 
 PAPER = [name for name in shipped_recipes() if name.endswith("paper")]
-COMPACT = [name for name in shipped_recipes() if name not in PAPER]
+COMPACT = [name for name in shipped_recipes() if name not in (*PAPER, "judge")]
 
 
 def few_steps(name):
@@ -73,7 +73,9 @@ def test_each_paper_recipe_takes_steps(name, footage, raft, tmp_path):
     assert ({"head", "forward_pass", "backward_pass"} <= changed) == ("correct" not in name)
 
 
-@pytest.mark.parametrize("name", [n for n in shipped_recipes() if not n.startswith("anchor")])
+@pytest.mark.parametrize(
+    "name", [n for n in shipped_recipes() if not n.startswith(("anchor", "judge"))]
+)
 def test_each_recipe_builds_its_network_at_full_size(name, raft):
     recipe = load_recipe(name, ["start=''"])
     network = starting_network(
@@ -105,7 +107,7 @@ def test_fine_tuning_keeps_the_checkpoints_fusion(tmp_path, raft):
     ],
 )
 def test_the_papers_schedules(name, paces):
-    (phase,) = plan(load_recipe(name), Compact())
+    (phase,) = plan(load_recipe(name), Dart(DartConfig()))
     assert {step: phase.pace(step) for step in paces} == pytest.approx(paces)
     (adam,) = phase.optimisers.rates
     assert isinstance(adam, torch.optim.Adam)
@@ -122,6 +124,7 @@ def test_the_papers_schedules(name, paces):
         ("damage.film.grian=0", "did you mean damage.film.grain?"),
         ("network.widht=8", "did you mean network.width?"),
         ("network.model=rtn", "network.model follows from"),
+        ("model=rtn", "rtn has no compact size"),
         ("network.width=0", "width is 0"),
         ("anchor.network.scael=2", "did you mean anchor.network.scale?"),
         ("steps=0", "steps is 0; it must be at least 1"),

@@ -28,7 +28,7 @@ def test_reds_trains_on_its_sharp_training_frames_from_any_start(tmp_path):
     write_frames(tmp_path / "train" / "train_blur" / "000", flat(range(100, 110)))
     write_frames(tmp_path / "val" / "val_sharp" / "000", flat(range(200, 210)))
     scenes, rng = Footage(training_clips(tmp_path), Data()), np.random.default_rng(0)
-    drawn = {tuple(np.rint(255 * scenes(rng, (3, 16, 16))[:, 0, 0])) for _ in range(80)}
+    drawn = {tuple(np.rint(255 * scenes(rng, (3, 16, 16))[:, 0, 0, 0])) for _ in range(80)}
     assert drawn == {(t, t + 1, t + 2) for t in range(8)}
 
 

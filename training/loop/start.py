@@ -42,6 +42,7 @@ def starting_network(recipe: Recipe, inputs: Inputs) -> Network:
         raise SettingError(f"{recipe.model} has no compact size; {', '.join(COMPACT)} do")
     design = COMPACT[recipe.model] if recipe.size == "compact" else DESIGNS[Paper.design]
     changes = _own(design.config, recipe.network, "network.", "model")
+    of_anchor = _anchor_settings(recipe.anchor)
     if inputs.flow_checkpoint and recipe.size == "compact":
         raise SettingError("compact models use no RAFT; leave out --flow-checkpoint")
     if inputs.fusion and not path:
@@ -54,7 +55,7 @@ def starting_network(recipe: Recipe, inputs: Inputs) -> Network:
     if recipe.anchor.variant != "none":
         if old is None:
             raise SettingError("ANCHOR trains on a trained restorer: give one with --from")
-        return _with_anchor(old, recipe.anchor)
+        return _with_anchor(old, recipe.anchor.variant, of_anchor)
     if isinstance(old, design.network) and old.model == recipe.model:
         changes = asdict(old.config) | changes
     network: Network
@@ -77,18 +78,22 @@ def starting_network(recipe: Recipe, inputs: Inputs) -> Network:
     return network
 
 
-def _with_anchor(network: Network, settings: AnchorTraining) -> Network:
+def _anchor_settings(anchor: AnchorTraining) -> Table:
+    kind = JudgeConfig if anchor.variant == "judge" else AnchorConfig
+    return _own(kind, anchor.network, "anchor.network.", *_FOLLOWS_THE_RESTORER)
+
+
+def _with_anchor(network: Network, variant: str, settings: Table) -> Network:
     """The network with the ANCHOR that is to be trained: its own if that has the same layers."""
-    if settings.variant != "judge":
-        own = _own(AnchorConfig, settings.network, "anchor.network.", *_FOLLOWS_THE_RESTORER)
-        traits, variant = network.traits, cast(Any, settings.variant)
-        config = AnchorConfig(variant, traits.channels, *traits.value_range, **own)
+    if variant != "judge":
+        traits = network.traits
+        config = AnchorConfig(cast(Any, variant), traits.channels, *traits.value_range, **settings)
         if getattr(network.corrector, "config", None) != config:
             network.corrector = Anchor(config)
         return network
     if not network.traits.masks:
         raise SettingError("a judge needs a compact restorer, whose masks mark its repairs")
-    judge = Judge(JudgeConfig(**_own(JudgeConfig, settings.network, "anchor.network.")))
+    judge = Judge(JudgeConfig(**settings))
     if network.judge:
         judge.load_state_dict(_fitting(judge, network.judge), strict=False)
     network.judge = judge
