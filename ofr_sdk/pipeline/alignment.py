@@ -25,7 +25,7 @@ class Link(NamedTuple):
 
     ahead: np.ndarray
     back: np.ndarray
-    brightness: np.ndarray
+    brightness: flicker.Change
 
 
 @dataclass
@@ -111,7 +111,7 @@ class Aligner:
         ahead, back = flow.flows(a, b, self._preset)
         scale = self._preset.search
         a, b = (flow.reduce(plane, scale // self._preset.refine) for plane in (a, b))
-        return Link(ahead, back, flicker.measure(a, b, ahead / scale))
+        return Link(ahead, back, flicker.measure(a[None], b[None], ahead / scale))
 
 
 def _guided(plane: Future[np.ndarray], cells: list[Future[np.ndarray]]) -> np.ndarray:
@@ -125,5 +125,4 @@ def _span(items: deque[Aligned]) -> int:
 def _corrected(
     cells: Future[np.ndarray], changes: list[Future[np.ndarray]], position: int
 ) -> flicker.Correction:
-    track = np.cumsum([np.zeros(flicker.TERMS + 1), *(change.result() for change in changes)], 0)
-    return flicker.correction(cells.result(), track, position)
+    return flicker.correction(cells.result()[None], [c.result() for c in changes], position)
