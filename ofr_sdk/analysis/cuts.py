@@ -7,19 +7,49 @@ exactly as the whole reel is.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
+from ofr_sdk.analysis import flashes
 from ofr_sdk.analysis.flow import median, search, warp
 from ofr_sdk.results import Picture
 
-_REACH = 3  # frames; a flash or a blotch may be shown twice
+PAST, AHEAD = flashes.PAST, 2
+"""The frames on each side that `judge` can use."""
+
+_REACH = 3  # frames that are compared across a cut; a flash or a blotch may be shown twice
 _THUMBNAIL = (64, 48)
-_SAME_SHOT = 0.55
-_FLASH_STEP, _FLASH_SHARE = 0.2, 0.6
+_SAME_SHOT = 0.55  # the likeness from which two frames are of one shot
+_SAME_SHOT_ALIGNED = 0.6  # the same after warping, which makes any two frames a little alike
+_LEVEL_JUMP = 0.3  # a change of level that no shot holds
+_DETAIL = 0.01  # the contrast of the faintest detail; grain on a blank frame is not detail
+_BLANK_SHARE = 0.02  # with less of the frame in detail than this, any two frames are alike
+
+
+def thumbnail(luma: np.ndarray) -> np.ndarray:
+    """The tiny copy by which frames are compared."""
+    # Small frames are reduced too, or their grain would pass for detail that keeps changing.
+    size = [min(a, max(4, b // 3)) for a, b in zip(_THUMBNAIL, luma.shape[::-1], strict=True)]
+    return cv2.resize(luma, size, interpolation=cv2.INTER_AREA)
+
+
+def judge(
+    past: Sequence[np.ndarray], own: np.ndarray, later: Sequence[np.ndarray]
+) -> tuple[bool, bool]:
+    """Whether a frame starts a new shot, and whether it is a flash.
+
+    All are thumbnails, in order. The `past` ones are those of the shot so far, less its flashes.
+    """
+    if not past:
+        return False, False
+    last = past[-1]
+    if any(flashes.is_flash(past, own, after) and _same_shot(last, after) for after in later):
+        return False, True
+    continues = any(_same_shot(before, own) for before in past[: -_REACH - 1 : -1])
+    return not (continues or any(_same_shot(last, after) for after in later)), False
 
 
 @dataclass
@@ -41,17 +71,14 @@ class ShotDetector:
     def __init__(self) -> None:
         self._count = 0
         self._waiting: deque[Frame] = deque()
-        self._recent: deque[np.ndarray] = deque(maxlen=_REACH)
+        self._recent: deque[np.ndarray] = deque(maxlen=PAST)
 
     def push(self, picture: Picture) -> list[Frame]:
         sample = picture.luma()
         while min(sample.shape) >= 300:
             sample = sample[: len(sample) // 2 * 2, : sample.shape[1] // 2 * 2]
             sample = cv2.resize(sample, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        # Small frames are reduced too, or their grain would pass for detail that keeps changing.
-        size = [min(a, max(4, b // 3)) for a, b in zip(_THUMBNAIL, sample.shape[::-1], strict=True)]
-        thumbnail = cv2.resize(sample, size, interpolation=cv2.INTER_AREA)
-        self._waiting.append(Frame(picture, self._count, sample, thumbnail))
+        self._waiting.append(Frame(picture, self._count, sample, thumbnail(sample)))
         self._count += 1
         return [self._decide()] if len(self._waiting) == _REACH else []
 
@@ -61,14 +88,7 @@ class ShotDetector:
     def _decide(self) -> Frame:
         frame = self._waiting.popleft()
         own, later = frame.thumbnail, [other.thumbnail for other in self._waiting]
-        if self._recent:
-            last = self._recent[-1]
-            frame.flash = any(_is_flash(last, own, after) for after in later)
-            frame.cut = not (
-                frame.flash
-                or any(_same_shot(before, own) for before in reversed(self._recent))
-                or any(_same_shot(last, after) for after in later)
-            )
+        frame.cut, frame.flash = judge(list(self._recent), own, later)
         if frame.cut:
             self._recent.clear()
         if not frame.flash:
@@ -84,24 +104,17 @@ def find_cuts(pictures: Iterable[Picture]) -> Iterator[int]:
     yield from (frame.index for frame in detector.flush() if frame.cut)
 
 
-def _is_flash(before: np.ndarray, own: np.ndarray, after: np.ndarray) -> bool:
-    """Whether most of the frame is far brighter, or far darker, than the shot around it."""
-    brighter = own - np.maximum(before, after) > _FLASH_STEP
-    darker = np.minimum(before, after) - own > _FLASH_STEP
-    return max(brighter.mean(), darker.mean()) > _FLASH_SHARE and _same_shot(before, after)
-
-
 def _same_shot(a: np.ndarray, b: np.ndarray) -> bool:
-    if abs(median(a - b)) > 1.5 * _FLASH_STEP:
+    if abs(median(a - b)) > _LEVEL_JUMP:
         return False
-    return _likeness(a, b) > _SAME_SHOT or _likeness(a, warp(b, search(a, b))) > _SAME_SHOT + 0.05
+    return _likeness(a, b) > _SAME_SHOT or _likeness(a, warp(b, search(a, b))) > _SAME_SHOT_ALIGNED
 
 
 def _likeness(a: np.ndarray, b: np.ndarray) -> float:
     """Local correlation of detail, averaged over where there is detail: 1 is the same picture."""
     a, b = (cv2.GaussianBlur(p, (5, 5), 1) - cv2.blur(p, (7, 7)) for p in (a, b))
     shared, energy = cv2.blur(2 * a * b, (7, 7)), cv2.blur(a * a + b * b, (7, 7))
-    floor = 0.01**2  # grain on a blank frame is not detail
+    floor = _DETAIL**2
     weight = energy / (energy + floor)
     agreement = (np.maximum(shared, 0) + floor / 4) / (energy + floor / 4)
-    return float(((weight * agreement).mean() + 0.02) / (weight.mean() + 0.02))
+    return float(((weight * agreement).mean() + _BLANK_SHARE) / (weight.mean() + _BLANK_SHARE))
