@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator
-from dataclasses import astuple, replace
-from functools import cached_property
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import cv2
-import numpy as np
 
 from ofr_sdk.backends import open_runner
 from ofr_sdk.engine import Engine
 from ofr_sdk.errors import FrameError, OfrError, SettingError
 from ofr_sdk.pictures import picture_of
-from ofr_sdk.pictures.fields import FieldPicture, unfold
-from ofr_sdk.pipeline.scheduler import Scheduler
+from ofr_sdk.pictures.view import parse_area
+from ofr_sdk.pipeline.scheduler import EVERY_FRAME, Scheduler, find_cuts
+from ofr_sdk.pipeline.stream import Copier, Scheduling, Stream, frames_of
 from ofr_sdk.results import Restored
 from ofr_sdk.strengths import Strengths
 
@@ -42,7 +42,10 @@ class Restorer:
         engine: A `.ofr` path, a shipped name or an `Engine`. Omitted: the default.
         backend: "auto", "cpu", "cuda", "tensorrt" or "tensorrt-rtx".
         device: The GPU's index.
-        dirt, scratch, flicker, grain: How much of each to remove, from 0 to 1.
+        dirt, scratch, flicker, grain: How much of each to remove, from 0 to 1. By default, as the
+            engine says.
+        area: The picture within the frame: "auto", "full" or (x, y, width, height). Samples
+            outside it are copied, and have no say in any estimate.
         as_published: Run the authors' own windows on RGB, with none of this package's scheduling.
         interlaced: Whether to restore by field. By default, as the first frame is flagged.
         threads: CPU threads. By default, all usable cores.
@@ -54,54 +57,91 @@ class Restorer:
         *,
         backend: str = "auto",
         device: int = 0,
-        dirt: float = 1.0,
-        scratch: float = 1.0,
-        flicker: float = 1.0,
-        grain: float = 1.0,
+        dirt: float | None = None,
+        scratch: float | None = None,
+        flicker: float | None = None,
+        grain: float | None = None,
+        area: str | Sequence[int] = "auto",
         as_published: bool = False,
         interlaced: bool | None = None,
         threads: int | None = None,
     ) -> None:
-        self.strengths = Strengths(dirt, scratch, flicker, grain)
-        if as_published and set(astuple(self.strengths)) != {1}:
-            raise SettingError("as_published gives the authors' output, so it takes no strengths")
+        given = {"dirt": dirt, "scratch": scratch, "flicker": flicker, "grain": grain}
+        chosen = {name: value for name, value in given.items() if value is not None}
+        self.area = parse_area(area)
+        if as_published and (Strengths(**chosen) != Strengths() or not isinstance(self.area, str)):
+            raise SettingError(
+                "as_published gives the authors' output, so it takes no strengths and no area"
+            )
         if threads is not None and not (isinstance(threads, int) and threads >= 1):
             raise SettingError(f"threads must be a whole number from 1 up, not {threads!r}")
         self.engine = Engine.load(engine)
+        self.strengths = replace(self.engine.manifest.traits.strengths, **chosen)
         self.as_published, self.interlaced = as_published, interlaced
         self.threads = threads or usable_cores()
         self._backend, self._device = backend, device
-        self._stream: _Stream | None = None
+        self._stream: Stream | None = None
+        self._runner: Runner | None = None
+        self._process = os.getpid()
         # Faults in the back end or the settings show now. A plain copy need not load either.
         if not self.strengths.off or backend != "auto":
-            self._new_scheduler()
+            self._new_scheduler(False)
 
-    @cached_property
+    @property
     def runner(self) -> Runner:
         """The engine, loaded on its device. `runner.name` is the back end that was chosen."""
-        return open_runner(self.engine, self._backend, self._device, self.threads)
+        self._notice_fork()
+        if self._runner is None:
+            self._runner = open_runner(self.engine, self._backend, self._device, self.threads)
+        return self._runner
+
+    @property
+    def delay(self) -> int:
+        """A frame comes out before this many more have gone in."""
+        return self._new_scheduler(False).delay
+
+    def settings(self) -> dict[str, Any]:
+        """All that shapes the restored frames, but for the engine, as data for JSON."""
+        area = self.area if isinstance(self.area, str) else list(self.area)
+        how = {"area": area, "as_published": self.as_published, "interlaced": self.interlaced}
+        return asdict(self.strengths) | how
 
     def process(
-        self, stream: Any, *, details: bool = False, interlaced: bool | None = None
+        self,
+        stream: Any,
+        *,
+        details: bool = False,
+        interlaced: bool | None = None,
+        first: int = 0,
+        wanted: tuple[int, int | None] = (0, None),
+        survey: bool = False,
     ) -> Generator[Any, None, None]:
         """Lazily yield one restored frame for each frame in.
 
         `stream` is an iterable of frames, or a PyAV container or video stream. With `details`,
         each item is a `Restored`: the frame with its masks, cut and statistics. `interlaced`
         overrides the restorer's setting for this stream. Raises FrameError for a bad frame.
+
+        For part of a film, `first` is the number of the stream's first frame, and `wanted` the
+        first frame to yield and the one to stop before. The others are only context. With every
+        strength at 0 frames are just copied, unless `survey` asks for cuts, repeats and areas.
         """
+        self._notice_fork()
         if self._stream and self._stream.pushed and self._stream.open and self._stream.count:
             raise OfrError("pushed frames are still waiting; call flush() or reset() first")
-        run = self._begin(pushed=False, interlaced=interlaced)
+        start, stop = wanted[0], sys.maxsize if wanted[1] is None else wanted[1]
+        run = self._begin(False, interlaced, first, range(max(first, start), stop), survey)
         try:
-            for frame in _frames(stream):
+            for frame in frames_of(stream):
                 run.push(frame)
                 while run.ready:
                     yield _shown(run.ready.pop(0), details)
+                if not run.owed:
+                    return
                 self._check_current(run)
             for item in run.rest():
                 yield _shown(item, details)
-                if item.index + 1 < run.count:
+                if item.index + 1 < min(first + run.count, stop):
                     self._check_current(run)
         finally:
             if self._stream is run:
@@ -113,11 +153,12 @@ class Restorer:
         After a FrameError, `flush` still returns the good frames before the bad one, and the next
         `push` begins a new stream.
         """
+        self._notice_fork()
         run = self._stream
         if not (run and run.pushed and run.open):
-            run = self._begin(pushed=True, interlaced=None)
+            run = self._begin(pushed=True)
         try:
-            for frame in _frames(frames):
+            for frame in frames_of(frames):
                 run.push(frame)
         except FrameError:
             run.open = False
@@ -130,6 +171,7 @@ class Restorer:
 
     def flush(self, *, details: bool = False) -> list[Any]:
         """Return the rest of the pushed frames. The restorer is then ready for a new stream."""
+        self._notice_fork()
         run = self._stream
         try:
             if not (run and run.pushed):
@@ -158,85 +200,63 @@ class Restorer:
         with Job(self, Path(source), Path(output), Options(**options)) as job:
             return job.run(progress)
 
+    def find_cuts(self, stream: Any, *, interlaced: bool = False) -> Iterator[int]:
+        """Yield the number of each frame that `process` would call a cut, and restore nothing."""
+        pictures = map(picture_of, frames_of(stream))
+        return find_cuts(pictures, self.engine.manifest.traits, self.area, interlaced)
+
     def reset(self) -> None:
         """Drop the current stream and any frames still in it."""
         run, self._stream = self._stream, None
         if run:
-            run.scheduler.close()
+            run.close()
 
-    def _begin(self, pushed: bool, interlaced: bool | None) -> _Stream:
+    def _begin(
+        self,
+        pushed: bool,
+        interlaced: bool | None = None,
+        first: int = 0,
+        wanted: range = EVERY_FRAME,
+        survey: bool = False,
+    ) -> Stream:
         self.reset()
-        scheduler = self._new_scheduler()
+        copies = self.strengths.off and not survey
+
+        def scheduler(by_field: bool) -> Scheduling:
+            return Copier(first) if copies else self._new_scheduler(by_field, first, wanted)
+
         by_field = self.interlaced if interlaced is None else interlaced
-        self._stream = _Stream(scheduler, False if self.as_published else by_field, pushed)
+        self._stream = Stream(scheduler, by_field, pushed, first, wanted)
         return self._stream
 
-    def _check_current(self, run: _Stream) -> None:
+    def _notice_fork(self) -> None:
+        """A forked child has none of the threads of its parent's runner and stream."""
+        if self._process != os.getpid():
+            # They are never freed, since that would wait for those threads.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object((self._runner, self._stream)))
+            self._runner, self._stream, self._process = None, None, os.getpid()
+
+    def _check_current(self, run: Stream) -> None:
         if self._stream is not run:
             raise OfrError("this stream was abandoned when the restorer began another")
 
-    def _new_scheduler(self) -> Any:
+    def _new_scheduler(
+        self, by_field: bool, first: int = 0, wanted: range = EVERY_FRAME
+    ) -> Scheduling:
         if self.as_published:
             from ofr_sdk.pipeline.published import PublishedScheduler
 
-            return PublishedScheduler(self.runner)
-        return Scheduler(self.runner, self.strengths, self.threads)
-
-
-class _Stream:
-    """Holds one stream's frames to the first one's size and format."""
-
-    def __init__(self, scheduler: Any, by_field: bool | None, pushed: bool) -> None:
-        self.scheduler, self.pushed = scheduler, pushed
-        self.open = True
-        self.count = 0
-        self.ready: list[Restored] = []
-        self._by_field = by_field
-        self._first = ""
-
-    def push(self, frame: Any) -> None:
-        try:
-            picture = picture_of(frame)
-        except FrameError as error:
-            raise FrameError(f"frame {self.count}: {error}") from None
-        self._first = self._first or picture.describe()
-        if picture.describe() != self._first:
-            raise FrameError(
-                f"frame {self.count}: {picture.describe()} follows {self._first}; "
-                "a stream keeps one size and format"
-            )
-        if self._by_field is None:
-            self._by_field = getattr(frame, "interlaced_frame", False)
-        self.count += 1
-        done = self.scheduler.push(FieldPicture(picture) if self._by_field else picture)
-        self.ready += map(self._woven, done)
-
-    def rest(self) -> Iterator[Restored]:
-        yield from self.ready
-        yield from map(self._woven, self.scheduler.flush())
-
-    def _woven(self, item: Restored) -> Restored:
-        if self._by_field and item.masks is not None:
-            return replace(item, masks=unfold(item.masks))
-        return item
+            return PublishedScheduler(self.runner, first)
+        return Scheduler(
+            self.runner,
+            self.strengths,
+            self.threads,
+            area=self.area,
+            by_field=by_field,
+            first=first,
+            wanted=wanted,
+        )
 
 
 def _shown(item: Restored, details: bool) -> Any:
     return item if details else item.frame
-
-
-def _frames(source: Any) -> Iterable[Any]:
-    """The frames of an iterable, a stack, a lone frame, or a PyAV container or stream."""
-    if isinstance(source, str | bytes | os.PathLike):
-        raise FrameError("expected frames, found a path; Restorer.restore_file restores files")
-    if isinstance(source, np.ndarray) or hasattr(source, "__cuda_array_interface__"):
-        # No film is 4 pixels wide, so such an axis holds channels, and this is no stack of greys.
-        shape = source.shape
-        lone = len(shape) < 3 or (len(shape) == 3 and shape[2] <= 4)
-        return [source] if lone else source
-    av = sys.modules.get("av")
-    if av and isinstance(source, av.container.InputContainer | av.VideoStream):
-        from ofr_sdk.media.reading.decoding import frames_of
-
-        return frames_of(source)
-    return source if isinstance(source, Iterable) else [source]

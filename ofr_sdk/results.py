@@ -1,33 +1,13 @@
-"""What the scheduler takes and gives for each frame."""
+"""What the restorer gives for each frame."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-
-class Picture(Protocol):
-    """A caller's frame, seen as float32 planes. Every call gives a new array, from any thread."""
-
-    size: tuple[int, int]
-    """Height and width."""
-
-    def luma(self) -> np.ndarray:
-        """(H, W), with black at 0 and white at 1. Values beyond them are not clipped."""
-
-    def chroma(self) -> np.ndarray | None:
-        """(2, h, w) at its own sampling, in -0.5..0.5; None for a grey format."""
-
-    def changed(self, luma: np.ndarray | None, chroma: np.ndarray | None) -> Any:
-        """A frame like the caller's with these changes added. A change of 0 keeps the sample."""
-
-    def rgb(self) -> np.ndarray:
-        """(3, H, W) in 0..1."""
-
-    def replaced(self, rgb: np.ndarray) -> Any:
-        """A frame like the caller's that shows this (3, H, W) picture."""
+from ofr_sdk.analysis.repairs import Repair
 
 
 @dataclass(frozen=True)
@@ -48,3 +28,9 @@ class Restored:
     flicker_gain: float = 1.0
     flicker_offset: float = 0.0
     """The flicker correction at the frame's centre: luma * gain + offset, with white at 1."""
+    repairs: tuple[Repair, ...] = ()
+    """Each thing that was repaired, or that looked like damage and was left alone."""
+    area: tuple[int, int, int, int] | None = None
+    """The picture's x, y, width and height. All else was copied. None if restoration is off."""
+    area_doubtful: bool = False
+    """Whether something that may be a border was left within the area."""

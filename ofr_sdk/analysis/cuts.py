@@ -6,16 +6,13 @@ exactly as the whole reel is.
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
 from ofr_sdk.analysis import flashes
 from ofr_sdk.analysis.flow import median, search, warp
-from ofr_sdk.results import Picture
 
 PAST, AHEAD = flashes.PAST, 2
 """The frames on each side that `judge` can use."""
@@ -50,58 +47,6 @@ def judge(
         return False, True
     continues = any(_same_shot(before, own) for before in past[: -_REACH - 1 : -1])
     return not (continues or any(_same_shot(last, after) for after in later)), False
-
-
-@dataclass
-class Frame:
-    """An input frame, and what has been found out about it."""
-
-    picture: Picture
-    index: int
-    sample: np.ndarray
-    """Luma at about 200 lines."""
-    thumbnail: np.ndarray
-    cut: bool = False
-    flash: bool = False
-
-
-class ShotDetector:
-    """Marks each frame's `cut` and `flash`, `_REACH - 1` frames after it arrives."""
-
-    def __init__(self) -> None:
-        self._count = 0
-        self._waiting: deque[Frame] = deque()
-        self._recent: deque[np.ndarray] = deque(maxlen=PAST)
-
-    def push(self, picture: Picture) -> list[Frame]:
-        sample = picture.luma()
-        while min(sample.shape) >= 300:
-            sample = sample[: len(sample) // 2 * 2, : sample.shape[1] // 2 * 2]
-            sample = cv2.resize(sample, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        self._waiting.append(Frame(picture, self._count, sample, thumbnail(sample)))
-        self._count += 1
-        return [self._decide()] if len(self._waiting) == _REACH else []
-
-    def flush(self) -> list[Frame]:
-        return [self._decide() for _ in range(len(self._waiting))]
-
-    def _decide(self) -> Frame:
-        frame = self._waiting.popleft()
-        own, later = frame.thumbnail, [other.thumbnail for other in self._waiting]
-        frame.cut, frame.flash = judge(list(self._recent), own, later)
-        if frame.cut:
-            self._recent.clear()
-        if not frame.flash:
-            self._recent.append(own)
-        return frame
-
-
-def find_cuts(pictures: Iterable[Picture]) -> Iterator[int]:
-    """The index of each frame that starts a shot, other than the first."""
-    detector = ShotDetector()
-    for picture in pictures:
-        yield from (frame.index for frame in detector.push(picture) if frame.cut)
-    yield from (frame.index for frame in detector.flush() if frame.cut)
 
 
 def _same_shot(a: np.ndarray, b: np.ndarray) -> bool:

@@ -66,6 +66,11 @@ def reduce(plane: np.ndarray, factor: int) -> np.ndarray:
     return plane
 
 
+def halved(flow: np.ndarray) -> np.ndarray:
+    """The flow of the same frames at half their size, as chroma has it."""
+    return np.stack([reduce(component, 2) for component in flow]) / 2
+
+
 def median(values: np.ndarray) -> float:
     """The upper middle value. On a small array, `np.median` spends most of its time on checks."""
     return float(np.partition(values, values.size // 2, None)[values.size // 2])

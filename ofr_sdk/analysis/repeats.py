@@ -7,15 +7,12 @@ photographed twice: each exposure has its own grain and dirt.
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from ofr_sdk.analysis.cuts import Frame
 from ofr_sdk.analysis.flow import median
 
 MAX_HOLD = 12
@@ -58,13 +55,17 @@ def change(a: np.ndarray, b: np.ndarray) -> Change:
     return Change(mean, peak, speck > _SPECK or _has_new_grain(a, b))
 
 
+def may_repeat(own: Change) -> bool:
+    """False if a frame is plainly new, whatever the frames around it do."""
+    return not own.exposed and own.peak < _NOISE_PEAK[1]
+
+
 def is_repeat(changes: Sequence[Change], position: int) -> bool:
     """Whether the frame that `changes[position]` leads to only repeats the one before it.
 
     The changes are those of one shot, up to `REACH` on each side, with flashes left out.
     """
-    own = changes[position]
-    if own.exposed or own.peak >= _NOISE_PEAK[1]:
+    if not may_repeat(changes[position]):
         return False
     sizes = np.array([(each.mean, each.peak) for each in changes])
     return _in_short_hold(sizes, position) or _in_long_hold(sizes, position)
@@ -117,47 +118,3 @@ def _has_new_grain(a: np.ndarray, b: np.ndarray) -> bool:
         for detail in (first - second, first + second)
     )
     return median(apart) > _GRAIN and median(apart / (together + 1e-4)) > _NEW_GRAIN
-
-
-@dataclass
-class Distinct:
-    """A frame of film, with the repeats of it and any flash frames that come after it."""
-
-    frame: Frame
-    followers: list[Frame] = field(default_factory=list)
-
-
-class RepeatDetector:
-    """Groups one shot's frames."""
-
-    def __init__(self) -> None:
-        self._last: np.ndarray | None = None
-        self._past: deque[Change] = deque(maxlen=_NEAR)
-        self._waiting: deque[tuple[Frame, Change | None]] = deque()
-        self._open: Distinct | None = None
-
-    def push(self, frame: Frame) -> list[Distinct]:
-        own = None
-        if not frame.flash:
-            if self._last is not None:
-                own = change(self._last, frame.sample)
-            self._last = frame.sample
-        self._waiting.append((frame, own))
-        return self._decide() if len(self._waiting) > _NEAR else []
-
-    def flush(self) -> list[Distinct]:
-        done = [distinct for _ in range(len(self._waiting)) for distinct in self._decide()]
-        return [*done, self._open] if self._open else done
-
-    def _decide(self) -> list[Distinct]:
-        frame, own = self._waiting.popleft()
-        follows = frame.flash
-        if own is not None:
-            later = [other for _, other in self._waiting if other is not None]
-            follows = is_repeat([*self._past, own, *later], len(self._past))
-            self._past.append(own)
-        if follows and self._open and len(self._open.followers) < _NEAR + 2 * frame.flash:
-            self._open.followers.append(frame)
-            return []
-        done, self._open = self._open, Distinct(frame)
-        return [done] if done else []

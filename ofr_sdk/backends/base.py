@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 
@@ -10,7 +11,9 @@ import numpy as np
 from ofr_sdk.engine import Engine
 from ofr_sdk.engine.recurrence import Tensor, Tensors
 from ofr_sdk.errors import EngineError
+from ofr_sdk.repair.pixels import Pixels
 
+_OTHER_SIZES = 3  # that stay loaded: chroma's, and those of one picture area
 HostStage = Callable[[Mapping[str, np.ndarray]], dict[str, np.ndarray]]
 
 
@@ -24,11 +27,33 @@ class Runner(ABC):
     name: str
     concurrent = False
     """Whether several threads may call it at once."""
+    any_size = False
+    """Whether a new size costs so little that each picture area is worth one."""
+    pixels = Pixels()
+    """The operations on full-size frames."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.size = (0, 0)
         self._host_stages: dict[str, HostStage] = {}
+        self._others: dict[tuple[int, int], Runner] = {}
+
+    def at(self, size: tuple[int, int]) -> Runner:
+        """This runner if it is prepared for this size, or else another that is."""
+        if size == self.size:
+            return self
+        other = self._others.pop(size, None)
+        if other is None:
+            other = self.another()
+            other.prepare(*size)
+        self._others = dict([*self._others.items(), (size, other)][-_OTHER_SIZES:])
+        return other
+
+    def another(self) -> Runner:
+        """A runner of the same engine on the same device, to be prepared for its own size."""
+        other = copy.copy(self)
+        other._others = {}
+        return other
 
     def prepare(self, height: int, width: int) -> None:
         """Get ready for frames of this padded size. Called before each stream."""

@@ -37,6 +37,9 @@ class TiledRunner(Runner):
         for tile in self._tiles:
             self._total[tile] += self._weight
 
+    def another(self) -> Runner:
+        return TiledRunner(self.inner.another())
+
     def free_memory(self) -> int | None:
         return self.inner.free_memory()
 

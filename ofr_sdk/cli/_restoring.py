@@ -21,7 +21,13 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--engine", help="a .ofr file, or a shipped name such as dart (the default) or fast")
     add("--backend", default="auto", help="auto (the default), cpu, cuda, tensorrt or tensorrt-rtx")
     for name, damage in STRENGTHS.items():
-        add(f"--{name}", type=float, default=1.0, metavar="X", help=f"0 to 1 (default): {damage}")
+        add(f"--{name}", type=float, metavar="X", help=f"0 to 1: {damage} (default: the engine's)")
+    add(
+        "--area",
+        default="auto",
+        metavar="X,Y,W,H",
+        help="the picture within the frame, or auto (the default), or full; the rest is copied",
+    )
     add("--as-published", action="store_true", help="use the authors' own windows, on RGB")
     add("--threads", type=int, metavar="N", help="for each film (default: all cores between them)")
 
@@ -47,7 +53,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def restorer_options(args: argparse.Namespace) -> dict[str, Any]:
-    names = "engine", "backend", "as_published", "threads", *STRENGTHS
+    names = "engine", "backend", "area", "as_published", "threads", *STRENGTHS
     return {name: getattr(args, name) for name in names}
 
 

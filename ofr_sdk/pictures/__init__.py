@@ -1,4 +1,4 @@
-"""Callers' frames, seen as the float planes that the scheduler works on."""
+"""Callers' frames of each kind, and how their samples become float planes."""
 
 from __future__ import annotations
 
@@ -16,13 +16,6 @@ def picture_of(frame: Any) -> SamplePicture:
     """A private copy of a NumPy frame or an `av.VideoFrame`. Anything else is a FrameError."""
     if isinstance(frame, np.ndarray):
         return ArrayPicture(frame)
-    if hasattr(frame, "__cuda_array_interface__"):
-        from ofr_sdk.backends.requirements import require_gpu
-
-        require_gpu("a frame on the GPU")
-        from ofr_sdk.backends.cuda.frames import CudaPicture
-
-        return CudaPicture(frame)
     # Whoever holds one of PyAV's frames has imported it already.
     if "av" in sys.modules and isinstance(frame, sys.modules["av"].VideoFrame):
         from ofr_sdk.pictures.video import VideoPicture

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ofr_sdk.errors import FrameError
-from ofr_sdk.pictures.samples import Coding, SamplePicture, check_finite, check_size
+from ofr_sdk.pictures.samples import Coding, SamplePicture, check_size
 
 # Highlights may overshoot 1. Floats that reach this far were scaled to 255 or 65535 by mistake.
 MAX_FLOAT = 16.0
@@ -23,8 +23,8 @@ class ArrayPicture(SamplePicture):
             raise FrameError(f"expected uint8, uint16 or float in 0..1, found {frame.dtype}")
         check_size(*frame.shape[:2])
         floating = frame.dtype.kind == "f"
-        if floating and (reach := check_finite(frame)) > MAX_FLOAT:
-            raise FrameError(f"float frames run from 0 to 1, but this one reaches {reach:g}")
+        if floating:
+            _check_range(frame)
         self._frame = np.array(frame, order="C")
         coding = Coding(
             "rgb" if frame.ndim == 3 else "grey", None if floating else 8 * frame.itemsize
@@ -34,6 +34,18 @@ class ArrayPicture(SamplePicture):
     def _copy(self) -> tuple[np.ndarray, Sequence[np.ndarray]]:
         frame = self._frame.copy()
         return frame, _components(frame)
+
+
+def _check_range(frame: np.ndarray) -> None:
+    """Raises FrameError for floats that are no picture. Stray NaN and infinite samples may stay."""
+    reach = max(float(frame.max()), -float(frame.min()))
+    if not np.isfinite(reach):
+        finite = frame[np.isfinite(frame)]
+        if not finite.size:
+            raise FrameError("its values are not finite (NaN or infinity), every one")
+        reach = float(np.abs(finite).max())
+    if reach > MAX_FLOAT:
+        raise FrameError(f"float frames run from 0 to 1, but this one reaches {reach:g}")
 
 
 def _components(frame: np.ndarray) -> list[np.ndarray]:

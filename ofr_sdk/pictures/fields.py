@@ -1,12 +1,8 @@
-"""Interlaced frames, restored by field."""
+"""Interlaced frames, folded so that each field is whole."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-
-from ofr_sdk.results import Picture
 
 
 def fold(planes: np.ndarray) -> np.ndarray:
@@ -19,31 +15,8 @@ def fold(planes: np.ndarray) -> np.ndarray:
 
 
 def unfold(planes: np.ndarray) -> np.ndarray:
+    """The inverse of `fold`."""
     woven, top = np.empty_like(planes), (planes.shape[-2] + 1) // 2
     woven[..., 0::2, :] = planes[..., :top, :]
     woven[..., 1::2, :] = planes[..., top:, :][..., ::-1, :]
     return woven
-
-
-class FieldPicture:
-    """A picture whose planes are given, and taken back, folded."""
-
-    def __init__(self, woven: Picture) -> None:
-        self._woven = woven
-        self.size = woven.size
-
-    def luma(self) -> np.ndarray:
-        return fold(self._woven.luma())
-
-    def chroma(self) -> np.ndarray | None:
-        chroma = self._woven.chroma()
-        return None if chroma is None else fold(chroma)
-
-    def changed(self, luma: np.ndarray | None, chroma: np.ndarray | None) -> Any:
-        return self._woven.changed(*(None if c is None else unfold(c) for c in (luma, chroma)))
-
-    def rgb(self) -> np.ndarray:
-        return fold(self._woven.rgb())
-
-    def replaced(self, rgb: np.ndarray) -> Any:
-        return self._woven.replaced(unfold(rgb))

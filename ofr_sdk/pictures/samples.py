@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,10 +11,14 @@ import cv2
 import numpy as np
 
 from ofr_sdk.errors import FrameError
+from ofr_sdk.pictures.fields import fold, unfold
 
 MAX_SIDE = 8192
 BT601 = (0.299, 0.114)
 GAMMA = 2.2
+# A float sample above white is shown as white. It keeps its excess if the change leaves it at the
+# first level or above, and none at the second, for then it was dirt.
+_STILL_WHITE, _REPAIRED = 0.85, 0.7
 
 Family = Literal["grey", "rgb", "yuv"]
 
@@ -41,6 +44,8 @@ class Coding:
     """Unused low bits, in formats such as P010."""
     linear: bool = False
     """Linear light, which is shown to the networks through a display gamma."""
+    subsampling: tuple[int, int] = (1, 1)
+    """The pixels for each chroma sample, down and across."""
 
     @property
     def peak(self) -> int:
@@ -53,11 +58,81 @@ class Coding:
             return 128 * unit, 224 * unit if self.limited else self.peak
         return (16 * unit, 219 * unit) if self.limited else (0, self.peak)
 
+    def values(self, samples: np.ndarray, component: int = 0) -> np.ndarray:
+        """Stored samples as new float32 values, with black at 0 and white at 1, not clipped."""
+        samples, (zero, span) = self._native(samples), self.levels(component)
+        if self.bits:
+            return cv2.addWeighted(samples, 1 / span, samples, 0, -zero / span, dtype=cv2.CV_32F)
+        values = samples.astype(np.float32)
+        return _power(values, 1 / GAMMA) if self.linear else values
+
+    def shown(self, samples: np.ndarray, component: int = 0) -> np.ndarray:
+        """`values` as the restorer sees them: floats are clipped to 0..1, and NaN is black."""
+        values = self.values(samples, component)
+        if not self.bits:
+            np.minimum(np.fmax(values, 0, out=values), 1, out=values)
+        return values
+
+    def added(self, samples: np.ndarray, change: np.ndarray, component: int = 0) -> np.ndarray:
+        """Stored samples with a change to what is `shown`. A change of 0 keeps a sample.
+
+        Whole numbers are rounded to the nearest, ties to even, and clipped. A float keeps what it
+        had beyond black or white, unless it is a highlight that the change repairs. NaN and
+        infinity stay.
+        """
+        samples = self._native(samples)
+        if self.bits:
+            depth = cv2.CV_8U if samples.itemsize == 1 else cv2.CV_16U
+            result = cv2.addWeighted(samples, 1, change, self.levels(component)[1], 0, dtype=depth)
+            if self.bits % 8:
+                cv2.min(result, self.peak, result)  # type: ignore[call-overload]
+            return np.left_shift(result, self.shift) if self.shift else result
+        before = self.shown(samples)
+        after = np.maximum(before + change, 0)
+        kept = np.clip((after - _REPAIRED) / (_STILL_WHITE - _REPAIRED), 0, 1)
+        if self.linear:
+            before, after = _power(before, GAMMA), _power(after, GAMMA)
+        else:  # a sample that was out of range may stay there, but none is pushed out
+            np.minimum(after, 1, out=after)
+        with np.errstate(invalid="ignore"):
+            result = samples + (after - before) - np.maximum(samples - 1, 0) * (1 - kept)
+        result = np.minimum(result, np.finfo(samples.dtype).max)
+        return np.where(np.isfinite(samples), result, samples)
+
+    def luma(self, rgb: Sequence[np.ndarray]) -> np.ndarray:
+        """Luma from planes of red, green and blue."""
+        kr, kb = self.matrix
+        luma = cv2.addWeighted(rgb[0], kr, rgb[1], 1 - kr - kb, 0)
+        return cv2.scaleAdd(rgb[2], kb, luma, dst=luma)
+
+    def chroma(self, rgb: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Cb and Cr. They are taken from R - G and B - G, so that grey gives exactly 0."""
+        (red, green, blue), (kr, kb) = rgb, self.matrix
+        redder, bluer = red - green, blue - green
+        return [
+            cv2.addWeighted(bluer, 0.5, redder, -0.5 * kr / (1 - kb), 0),
+            cv2.addWeighted(redder, 0.5, bluer, -0.5 * kb / (1 - kr), 0),
+        ]
+
+    def planes(self, values: list[np.ndarray]) -> list[np.ndarray]:
+        """Y, or Y, Cb and Cr, from the values of this format's components."""
+        return [self.luma(values), *self.chroma(values)] if self.family == "rgb" else values
+
+    def _native(self, samples: np.ndarray) -> np.ndarray:
+        """Samples in the machine's byte order, with each row in one piece."""
+        if not samples.dtype.isnative or samples.strides[1] != samples.itemsize:
+            samples = samples.astype(samples.dtype.newbyteorder("="), order="C")
+        return samples >> self.shift if self.shift else samples
+
+
+Edit = Callable[[Sequence[np.ndarray]], None]
+"""Changes a frame's components in place."""
+
 
 class SamplePicture(ABC):
-    """`ofr_sdk.results.Picture` over views of Y; of Y, Cb and Cr; or of R, G and B.
+    """A private copy of a caller's frame, as views of Y; of Y, Cb and Cr; or of R, G and B.
 
-    Only the source's samples are held. Floats are made when asked for.
+    Only the source's samples are held. Floats are made when asked for, from any thread.
     """
 
     def __init__(self, components: Sequence[np.ndarray], coding: Coding, format: str) -> None:
@@ -71,109 +146,56 @@ class SamplePicture(ABC):
         """A copy of the caller's frame, and writable views of its components."""
 
     def describe(self) -> str:
+        """Its size and format, for messages."""
         return f"{self.size[1]}x{self.size[0]} {self.format}"
 
+    def edited(self, edit: Edit | None = None) -> Any:
+        """A new frame like the caller's, after `edit` has changed its components."""
+        frame, components = self._copy()
+        if edit:
+            edit(components)
+        return frame
+
     def luma(self) -> np.ndarray:
+        """(H, W), with black at 0 and white at 1. Values beyond them are not clipped."""
         if self.coding.family != "rgb":
-            return self._values(0)
-        red, green, blue = map(self._values, range(3))
-        kr, kb = self.coding.matrix
-        cv2.addWeighted(red, kr, green, 1 - kr - kb, 0, dst=red)
-        return cv2.scaleAdd(blue, kb, red, dst=red)
+            return self.coding.values(self.components[0])
+        return self.coding.luma(self._values())
 
     def chroma(self) -> np.ndarray | None:
+        """(2, h, w) at its own sampling, in -0.5..0.5; None for a grey format."""
         if self.coding.family == "grey":
             return None
-        if self.coding.family == "yuv":
-            chroma = np.empty((2, *self.components[1].shape), np.float32)
-            for index, plane in enumerate(chroma, 1):
-                self._values(index, plane)
-            return chroma
-        return _colour_differences(map(self._values, range(3)), self.coding.matrix)
+        return np.stack(self.coding.planes(self._values())[1:])
 
-    def rgb(self) -> np.ndarray:
+    def rgb(self, by_field: bool = False) -> np.ndarray:
+        """(3, H, W) in 0..1. With `by_field`, each field's chroma is enlarged alone."""
+        planes = [self.coding.shown(part, index) for index, part in enumerate(self.components)]
         if self.coding.family == "grey":
-            planes = [self._values(0)] * 3
-        elif self.coding.family == "rgb":
-            planes = [self._values(index) for index in range(3)]
-        else:
-            cb, cr = (_resized(self._values(index), self.size) for index in (1, 2))
-            planes = _primaries(self._values(0), cb, cr, self.coding.matrix)
+            planes *= 3
+        elif self.coding.family == "yuv":
+            planes[1:] = (
+                unfold(_resized(fold(plane), self.size)) if by_field else _resized(plane, self.size)
+                for plane in planes[1:]
+            )
+            planes = primaries(planes, self.coding.matrix)
         stacked = np.stack(planes)
         return np.clip(stacked, 0, 1, out=stacked)
 
-    def changed(self, luma: np.ndarray | None, chroma: np.ndarray | None) -> Any:
-        changes: Sequence[np.ndarray | None]
-        if chroma is None or self._is_neutral():
-            changes = [luma] * 3 if self.coding.family == "rgb" else [luma]
-        elif self.coding.family == "yuv":
-            changes = [luma, *chroma]
-        else:
-            base = np.zeros(self.size, np.float32) if luma is None else luma
-            changes = _primaries(base, chroma[0], chroma[1], self.coding.matrix)
-        frame, targets = self._copy()
-        for index, change in enumerate(changes):
-            if change is not None:
-                targets[index][...] = self._with_change(index, change)
-        return frame
-
     def replaced(self, rgb: np.ndarray) -> Any:
-        frame, targets = self._copy()
-        store(targets, from_rgb(rgb, self.coding), self.coding)
-        return frame
+        """A frame like the caller's that shows this (3, H, W) picture."""
+        return self.edited(lambda parts: store(parts, from_rgb(rgb, self.coding), self.coding))
 
-    def _is_neutral(self) -> bool:
-        """Whether this is a black-and-white picture, which must gain no colour."""
-        if self.coding.family != "rgb":
-            return self.coding.family == "grey"
-        red, green, blue = self.components
-        # A few rows settle it for nearly every colour frame.
-        return all(
-            np.array_equal(green[::step], other[::step])
-            for step in (32, 1)
-            for other in (red, blue)
-        )
-
-    def _samples(self, index: int) -> np.ndarray:
-        """A component in the machine's byte order, with each row in one piece."""
-        view = self.components[index]
-        if not view.dtype.isnative or view.strides[1] != view.itemsize:
-            view = view.astype(view.dtype.newbyteorder("="), order="C")
-        return view >> self.coding.shift if self.coding.shift else view
-
-    def _values(self, index: int, out: np.ndarray | None = None) -> np.ndarray:
-        samples, (zero, span) = self._samples(index), self.coding.levels(index)
-        if self.coding.bits:
-            return cv2.addWeighted(samples, 1 / span, samples, 0, -zero / span, out, cv2.CV_32F)
-        values = samples.astype(np.float32)
-        return _power(values, 1 / GAMMA) if self.coding.linear else values
-
-    def _with_change(self, index: int, change: np.ndarray) -> np.ndarray:
-        samples, coding = self._samples(index), self.coding
-        if coding.bits:
-            depth = cv2.CV_8U if samples.itemsize == 1 else cv2.CV_16U
-            result = cv2.addWeighted(samples, 1, change, coding.levels(index)[1], 0, dtype=depth)
-            if coding.bits % 8:
-                np.minimum(result, coding.peak, out=result)
-            return np.left_shift(result, coding.shift) if coding.shift else result
-        white = 1.0
-        if coding.linear:
-            shown = self._values(index)
-            change = _power(shown + change, GAMMA) - _power(shown, GAMMA)
-            white = float(np.finfo(samples.dtype).max)
-        # A sample that was out of range may stay there, but none is pushed out.
-        return np.clip(samples + change, np.minimum(samples, 0), np.maximum(samples, white))
+    def _values(self) -> list[np.ndarray]:
+        return [self.coding.values(part, index) for index, part in enumerate(self.components)]
 
 
 def from_rgb(rgb: np.ndarray, coding: Coding) -> list[np.ndarray]:
     """The components of `coding`, as full-size floats, for a (3, H, W) picture."""
+    planes = list(rgb)
     if coding.family == "rgb":
-        return list(rgb)
-    kr, kb = coding.matrix
-    luma = kr * rgb[0] + (1 - kr - kb) * rgb[1] + kb * rgb[2]
-    if coding.family == "grey":
-        return [luma]
-    return [luma, *_colour_differences(rgb, coding.matrix)]
+        return planes
+    return [coding.luma(planes), *(coding.chroma(planes) if coding.family == "yuv" else ())]
 
 
 def store(targets: Sequence[np.ndarray], planes: Sequence[np.ndarray], coding: Coding) -> None:
@@ -192,28 +214,9 @@ def store(targets: Sequence[np.ndarray], planes: Sequence[np.ndarray], coding: C
             target <<= coding.shift
 
 
-def check_finite(samples: np.ndarray) -> float:
-    """The largest magnitude among float samples. Raises FrameError for NaN or infinity."""
-    reach = max(float(samples.max()), -float(samples.min()))
-    if not math.isfinite(reach):
-        raise FrameError("it holds values that are not finite (NaN or infinity)")
-    return reach
-
-
-def _colour_differences(rgb: Iterable[np.ndarray], matrix: tuple[float, float]) -> np.ndarray:
-    """Cb and Cr. They are taken from R - G and B - G so that grey gives exactly 0."""
-    (red, green, blue), (kr, kb) = rgb, matrix
-    redder, bluer = red - green, blue - green
-    chroma = np.empty((2, *green.shape), redder.dtype)
-    cv2.addWeighted(bluer, 0.5, redder, -0.5 * kr / (1 - kb), 0, dst=chroma[0])
-    cv2.addWeighted(redder, 0.5, bluer, -0.5 * kb / (1 - kr), 0, dst=chroma[1])
-    return chroma
-
-
-def _primaries(
-    luma: np.ndarray, cb: np.ndarray, cr: np.ndarray, matrix: tuple[float, float]
-) -> list[np.ndarray]:
-    kr, kb = matrix
+def primaries(planes: Sequence[np.ndarray], matrix: tuple[float, float]) -> list[np.ndarray]:
+    """Red, green and blue from Y, Cb and Cr of one size."""
+    (luma, cb, cr), (kr, kb) = planes, matrix
     to_red, to_blue, kg = 2 * (1 - kr), 2 * (1 - kb), 1 - kr - kb
     green = cv2.scaleAdd(cb, -to_blue * kb / kg, cv2.scaleAdd(cr, -to_red * kr / kg, luma))
     return [cv2.scaleAdd(cr, to_red, luma), green, cv2.scaleAdd(cb, to_blue, luma)]

@@ -12,7 +12,7 @@ import numpy as np
 
 from ofr_sdk.errors import FrameError
 from ofr_sdk.pictures.layouts import Layout, layout_of
-from ofr_sdk.pictures.samples import BT601, Coding, SamplePicture, check_finite, check_size
+from ofr_sdk.pictures.samples import BT601, Coding, SamplePicture, check_size
 
 # Code points of ITU-T H.273, and FFmpeg's for the range.
 RGB, BT709, UNSPECIFIED, SMPTE170M, BT2020 = 0, 1, 2, 6, 9
@@ -36,12 +36,7 @@ class VideoPicture(SamplePicture):
     def __init__(self, frame: av.VideoFrame) -> None:
         check_size(frame.height, frame.width)
         self._frame = duplicate(widened(frame))
-        coding = coding_of(self._frame)
-        components = colour_views(self._frame)
-        if not coding.bits:
-            for component in components:
-                check_finite(component)
-        super().__init__(components, coding, frame.format.name)
+        super().__init__(colour_views(self._frame), coding_of(self._frame), frame.format.name)
 
     def _copy(self) -> tuple[av.VideoFrame, Sequence[np.ndarray]]:
         frame = duplicate(self._frame)
@@ -70,7 +65,7 @@ def coding_of(frame: av.VideoFrame) -> Coding:
     if found.family == "yuv":
         limited = frame.color_range != FULL and not frame.format.name.startswith("yuvj")
         matrix = MATRICES.get(frame.colorspace) or MATRICES[guess_matrix(frame.height, frame.width)]
-        return Coding("yuv", found.bits, limited, matrix, found.shift)
+        return Coding("yuv", found.bits, limited, matrix, found.shift, False, found.subsampling)
     if not found.bits:
         return Coding(found.family, None, linear=frame.color_trc == LINEAR)
     limited = found.family == "grey" and frame.color_range == LIMITED

@@ -18,14 +18,15 @@ from ofr_sdk.engine import recurrence
 from ofr_sdk.engine.graph_motion import GraphMotion
 from ofr_sdk.engine.recurrence import Tensor, Tensors
 from ofr_sdk.errors import SettingError
-from ofr_sdk.results import Picture, Restored
+from ofr_sdk.pictures.samples import SamplePicture
+from ofr_sdk.results import Restored
 
 
 @dataclass
 class _Newest:
     """The last frame in, which waits for the flow to the next."""
 
-    picture: Picture
+    picture: SamplePicture
     frame: Tensor
     described: Tensors
     previous: tuple[Tensor, Tensor] | None = None
@@ -35,9 +36,10 @@ class PublishedScheduler:
     """One stream at a time. After `flush` or `close` it is ready for another."""
 
     _newest: _Newest | None
-    _window: list[tuple[Picture, Tensors]]
+    _window: list[tuple[SamplePicture, Tensors]]
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, first: int = 0) -> None:
+        self._first = first
         self._traits = runner.engine.manifest.traits
         if self._traits.window is None:
             raise SettingError(
@@ -47,11 +49,12 @@ class PublishedScheduler:
         self._length, self._stride = self._traits.window
         # Without overlap, a lone last frame joins the window before it, which so has to wait.
         self._longest = self._length + (self._length == self._stride)
+        self.delay = self._longest
         self._runner = tiled(runner)
         self._motion = GraphMotion(self._runner)
         self.close()
 
-    def push(self, picture: Picture) -> list[Restored]:
+    def push(self, picture: SamplePicture) -> list[Restored]:
         """Add a picture, and return the frames that are ready."""
         last = self._newest
         if last is None:
@@ -91,7 +94,7 @@ class PublishedScheduler:
         self._window = []
         self._written = 0
         """Frames at the window's start that an earlier window supplied."""
-        self._count = 0
+        self._count = self._first
 
     def _begin(self, size: tuple[int, int]) -> None:
         padded = self._traits.padded(*size)
@@ -102,7 +105,7 @@ class PublishedScheduler:
         self._margins = [(lead, extra - lead) for lead, extra in zip(leads, spare, strict=True)]
         self._crop = [slice(lead, lead + side) for lead, side in zip(leads, size, strict=True)]
 
-    def _padded(self, picture: Picture) -> np.ndarray:
+    def _padded(self, picture: SamplePicture) -> np.ndarray:
         black, white = self._traits.value_range
         frame = picture.rgb()[None] * (white - black) + black
         margins = [(0, 0), (0, 0), *self._margins]
@@ -114,7 +117,7 @@ class PublishedScheduler:
         around = recurrence.neighbourhood(item.frame, item.previous, following)
         self._window.append((item.picture, recurrence.encode(self._runner, around)))
 
-    def _run(self, window: list[tuple[Picture, Tensors]]) -> list[Restored]:
+    def _run(self, window: list[tuple[SamplePicture, Tensors]]) -> list[Restored]:
         runner, encoded = self._runner, [tensors for _, tensors in window]
         backward = list(recurrence.sweep(runner, "backward", encoded[self._written :][::-1]))
         black, white = self._traits.value_range

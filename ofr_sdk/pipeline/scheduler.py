@@ -1,148 +1,178 @@
-"""Streaming pictures through an engine: shots, repeats, alignment, blocks, and the threads."""
+"""Streaming pictures along the path: its shots, its restart points and its threads.
+
+At each multiple of `RESTART` within a shot, a new run of the shot's steps takes over. It has seen
+only a fixed number of frames before that point. So a stream that is begun just ahead of the point
+gives the very bytes of an unbroken one, whatever the steps remember.
+"""
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import Executor, Future
+import copy
+import sys
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import NamedTuple
 
-from ofr_sdk.analysis.cuts import Frame, ShotDetector
-from ofr_sdk.analysis.flow import preset_for
-from ofr_sdk.analysis.repeats import Distinct, RepeatDetector
-from ofr_sdk.backends import footprint as memory
+from ofr_sdk.backends import footprint
 from ofr_sdk.backends.base import Runner
 from ofr_sdk.backends.tiles import tiled
+from ofr_sdk.engine.manifest import Traits
 from ofr_sdk.errors import SettingError
-from ofr_sdk.pipeline.alignment import Aligned, Aligner
-from ofr_sdk.pipeline.blocks import Blocks, Output, block_sizes
-from ofr_sdk.pipeline.finish import finish
+from ofr_sdk.pictures.samples import SamplePicture
+from ofr_sdk.pictures.view import Box, View, reduction
+from ofr_sdk.pipeline.frame import Frame
+from ofr_sdk.pipeline.network import block_sizes
+from ofr_sdk.pipeline.opinion import judge_of
+from ofr_sdk.pipeline.path import delay, shot_steps, stream_steps
+from ofr_sdk.pipeline.setup import Setup
 from ofr_sdk.pipeline.tasks import Dataflow, Inline
-from ofr_sdk.results import Picture, Restored
+from ofr_sdk.pipeline.window import Chain
+from ofr_sdk.repair.pixels import Pixels
+from ofr_sdk.results import Restored
 from ofr_sdk.strengths import Strengths
 
-MAX_DELAY = 64
-"""A frame comes out before this many more have gone in."""
+EVERY_FRAME = range(sys.maxsize)
+RESTART = 900
+"""Every frame whose number is a multiple of this is a restart point."""
+_CONTEXT = 48  # the frames that a run sees before it takes over
+LEAD_IN = _CONTEXT + 8
+"""The frames to feed before the first wanted one. The first few only settle the search for cuts."""
 _MAX_BUSY_PIXELS = 16_000_000  # in frames that the threads have still to finish
 
-Finished = list[tuple[int, Future[list[Restored]]]]
-"""Results to come, each with the index of its first frame."""
+
+class _Run(NamedTuple):
+    """The steps of one shot, and the frames that they are to give."""
+
+    steps: Chain
+    wanted: range
 
 
 class Scheduler:
-    """One stream at a time. After `flush` or `close` it is ready for another."""
+    """One stream at a time. After `flush` or `close` it is ready for another.
 
-    def __init__(self, runner: Runner, strengths: Strengths, threads: int = 1) -> None:
+    The stream's frames are numbered from `first`, and only those in `wanted` come out.
+    """
+
+    def __init__(
+        self,
+        runner: Runner,
+        strengths: Strengths,
+        threads: int = 1,
+        *,
+        area: Box | str = "auto",
+        by_field: bool = False,
+        first: int = 0,
+        wanted: range = EVERY_FRAME,
+    ) -> None:
         if not (runner.engine.manifest.traits.masks or strengths.all_equal):
             raise SettingError(
                 f"{runner.engine.name} does not tell dirt, scratches and grain apart; "
                 "give all four strengths the same value"
             )
-        self._runner, self._strengths, self._threads = tiled(runner), strengths, threads
-        self._pool: Executor = Inline()
+        self._setup = self._unthreaded = Setup(tiled(runner), strengths, area)
+        self._by_field = by_field
+        self._threads, self._first, self._wanted = threads, first, wanted
+        self.delay = delay(self._setup)
+        """A frame comes out before this many more have gone in."""
         self.close()
 
-    def push(self, picture: Picture) -> list[Restored]:
+    def push(self, picture: SamplePicture) -> list[Restored]:
         """Add a picture, and return the frames that are ready."""
-        self._count += 1
-        if self._strengths.off:
-            return [Restored(picture.changed(None, None), self._count - 1)]
-        if self._count == 1:
+        index, self._next_in = self._next_in, self._next_in + 1
+        if index == self._first:
             self._begin(picture)
-        for frame in self._detector.push(picture):
+        setup = self._setup
+        samples = setup.device.submit(setup.runner.pixels.load, picture)
+        for frame in self._stream.push(Frame(index, samples, self._view, setup.strengths)):
             self._route(frame)
         done = []
-        while self._pending and (
-            self._pending[0][1].done()
-            or self._count - self._pending[0][0] > MAX_DELAY
+        while (oldest := self._pending.get(self._next_out)) and (
+            oldest.done()
+            or index - self._next_out >= self.delay
+            or (index >= self._wanted.stop and not self._runs)
             or len(self._pending) * picture.size[0] * picture.size[1] > _MAX_BUSY_PIXELS
         ):
-            done += self._pending.popleft()[1].result()
+            done.append(self._take())
         return done
 
     def flush(self) -> Iterator[Restored]:
         """Yield the rest, each as soon as it is ready."""
         try:
-            for frame in self._detector.flush():
+            for frame in self._stream.flush():
                 self._route(frame)
-            if self._shot:
-                self._pending += self._shot.flush()
+            self._end_shot()
             while self._pending:
-                yield from self._pending.popleft()[1].result()
+                yield self._take()
         finally:
             self.close()
 
     def close(self) -> None:
         """Drop the stream and stop its threads."""
-        self._pool.shutdown(cancel_futures=True)
-        self._pool = Inline()
-        self._count = 0
-        self._detector = ShotDetector()
-        self._shot: _Shot | None = None
-        self._pending: deque[tuple[int, Future[list[Restored]]]] = deque()
+        self._setup.pool.shutdown()
+        self._setup = self._unthreaded
+        self._next_in, self._next_out = self._first, max(self._first, self._wanted.start)
+        self._stream = Chain()
+        self._runs: list[_Run] = []
+        self._in_shot = False
+        self._pending: dict[int, Future[Restored]] = {}
 
-    def _begin(self, picture: Picture) -> None:
-        traits = self._runner.engine.manifest.traits
-        self._size = traits.padded(*picture.size)
-        memory.check(self._runner, self._size, sum(block_sizes(traits, self._size)))
-        self._runner.prepare(*self._size)
+    def _begin(self, picture: SamplePicture) -> None:
+        runner, traits = self._setup.runner, self._setup.traits
+        self._view = _view(picture, traits, self._setup.area, self._by_field)
+        size = traits.padded(*View.of(picture.size, self._view.scale).padded_size)
+        footprint.check(runner, size, sum(block_sizes(traits, picture.size)))
+        runner.prepare(*size)
+        self._setup = replace(self._setup, judge=judge_of(runner))
         if self._threads > 1:
-            self._pool = Dataflow(self._threads)
+            self._setup = replace(self._setup, pool=Dataflow(self._threads))
+        self._stream = stream_steps(self._setup.device, runner.pixels)
 
     def _route(self, frame: Frame) -> None:
-        if self._shot and frame.cut:
-            self._pending += self._shot.flush()
-        if not self._shot or frame.cut:
-            self._shot = _Shot(self._runner, self._strengths, self._pool, self._size)
-        self._pending += self._shot.push(frame)
+        if frame.cut or not self._in_shot:
+            self._end_shot()
+            self._start_run(frame.index)
+        elif (frame.index + _CONTEXT) % RESTART == 0:
+            self._start_run(frame.index + _CONTEXT)
+        for run in list(self._runs):
+            self._collect(run, run.steps.push(copy.copy(frame)))
+
+    def _start_run(self, start: int) -> None:
+        """It gives frames up to the first restart point that has all its context in this shot."""
+        self._in_shot = True
+        stop = min((start + _CONTEXT) // RESTART * RESTART + RESTART, self._wanted.stop)
+        if wanted := range(max(start, self._wanted.start), stop):
+            self._runs.append(_Run(shot_steps(self._setup, wanted), wanted))
+
+    def _end_shot(self) -> None:
+        for run in list(self._runs):
+            self._collect(run, run.steps.flush())
+        self._runs = []
+
+    def _collect(self, run: _Run, frames: list[Frame]) -> None:
+        self._pending |= {f.index: f.restored for f in frames if f.index in run.wanted}
+        if frames and frames[-1].index + 1 >= run.wanted.stop:
+            self._runs.remove(run)
+
+    def _take(self) -> Restored:
+        self._next_out += 1
+        return self._pending.pop(self._next_out - 1).result()
 
 
-class _Shot:
-    """All the state that there is, so that nothing crosses a cut."""
+def find_cuts(
+    pictures: Iterable[SamplePicture], traits: Traits, area: Box | str, by_field: bool
+) -> Iterator[int]:
+    """The number of each frame at which a stream with these settings would start a new shot."""
+    pool = Inline()
+    steps = stream_steps(pool, Pixels())
+    for index, picture in enumerate(pictures):
+        view = _view(picture, traits, area, by_field)
+        frame = Frame(index, pool.submit(Pixels().load, picture), view, Strengths())
+        yield from (frame.index for frame in steps.push(frame) if frame.cut)
+    yield from (frame.index for frame in steps.flush() if frame.cut)
 
-    def __init__(
-        self, runner: Runner, strengths: Strengths, pool: Executor, size: tuple[int, int]
-    ) -> None:
-        self._strengths, self._pool = strengths, pool
-        self._preset = preset_for(runner.engine.manifest.traits.motion).at(size)
-        self._repeats = RepeatDetector()
-        self._aligner = Aligner(pool, self._preset, size)
-        self._blocks = Blocks(runner, pool if runner.concurrent else Inline(), size)
-        self._order: deque[Aligned] = deque()
-        self._past: deque[Aligned] = deque(maxlen=2)
 
-    def push(self, frame: Frame) -> Finished:
-        return self._after_repeats(self._repeats.push(frame))
-
-    def flush(self) -> Finished:
-        done = self._after_repeats(self._repeats.flush())
-        done += self._after_aligner(self._aligner.flush())
-        return done + self._after_blocks(self._blocks.flush())
-
-    def _after_repeats(self, frames: list[Distinct]) -> Finished:
-        return self._after_aligner([a for frame in frames for a in self._aligner.push(frame)])
-
-    def _after_aligner(self, frames: list[Aligned]) -> Finished:
-        self._order += frames
-        return [done for frame in frames for done in self._after_blocks(self._blocks.push(frame))]
-
-    def _after_blocks(self, outputs: list[tuple[Aligned, Future[Output]]]) -> Finished:
-        done = []
-        for aligned, output in outputs:
-            self._order.popleft()
-            near = dict(zip((-1, -2), self._past, strict=False))
-            near |= zip((1, 2), self._order, strict=False)
-            needs = [aligned.work, *(near[lag].work for lag in (-1, 1) if lag in near)]
-            frames = self._pool.submit(self._finish, aligned, near, output, needs)
-            done.append((aligned.distinct.frame.index, frames))
-            self._past.appendleft(aligned)
-        return done
-
-    def _finish(
-        self,
-        aligned: Aligned,
-        near: dict[int, Aligned],
-        output: Future[Output],
-        needs: object,
-    ) -> list[Restored]:
-        """`needs` is there for the pool, which waits for the futures in it."""
-        return finish(aligned, near, output.result(), self._strengths, self._preset)
+def _view(picture: SamplePicture, traits: Traits, area: Box | str, by_field: bool) -> View:
+    scale = reduction(picture.size) if traits.reduced else 1
+    whole = View.of(picture.size, scale, by_field, picture.coding.subsampling)
+    return whole if isinstance(area, str) else whole.within(area)

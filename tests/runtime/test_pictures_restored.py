@@ -6,9 +6,7 @@ import pytest
 from support.shots import dirty, psnr, restored, shot
 
 from ofr_sdk import Restorer, SettingError
-from ofr_sdk.analysis.cuts import find_cuts
 from ofr_sdk.engine.file import shipped_names
-from ofr_sdk.pictures import picture_of
 
 
 @pytest.mark.parametrize("name", shipped_names())
@@ -161,9 +159,9 @@ def test_a_pole_and_a_small_fast_ball_stay(name, size):
 
 
 @pytest.mark.parametrize("size", [(24, 32), (120, 160), (480, 640)])
-def test_grain_on_a_blank_frame_holds_no_cuts(size):
+def test_grain_on_a_blank_frame_holds_no_cuts(restorer, size):
     frames = dirty(np.full((20, *size), 0.6, np.float32), specks=0, grain=0.025)[0]
-    assert list(find_cuts(map(picture_of, frames))) == []
+    assert list(restorer.find_cuts(frames)) == []
 
 
 @pytest.mark.parametrize("name", shipped_names())

@@ -14,7 +14,7 @@ from ofr_sdk import EngineError, Restorer
 from ofr_sdk.analysis.flow import PRESETS
 from ofr_sdk.engine import recurrence
 from ofr_sdk.engine.file import SHIPPED, shipped_names
-from ofr_sdk.pipeline.scheduler import MAX_DELAY
+from ofr_sdk.pipeline.path import MAX_DELAY
 from ofr_sdk.training import checkpoint
 from ofr_sdk.training.damage.film import Damaged
 from ofr_sdk.training.data.pool import align

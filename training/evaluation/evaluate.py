@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ofr_sdk.errors import FrameError, MediaError, SettingError
 from ofr_sdk.pictures import picture_of
-from ofr_sdk.results import Picture
+from ofr_sdk.pictures.samples import SamplePicture
 from ofr_sdk.training.data.clips import find_clips, match
 from ofr_sdk.training.evaluation.metrics import ClipScore
 
@@ -22,7 +22,7 @@ PAIRED = (*OWN, "lpips", "dists")
 METRICS = (*PAIRED, "niqe", "brisque", "clipiqa+")
 
 Scores = dict[str, float]
-Judge = Callable[[Picture, Picture | None], float]
+Judge = Callable[[SamplePicture, SamplePicture | None], float]
 
 
 def evaluate(
@@ -87,7 +87,7 @@ def _pyiqa(name: str) -> Judge:
     except OSError as error:
         raise SettingError(f"pyiqa cannot fetch the weights of {name}: {error}") from error
 
-    def judge(picture: Picture, truth: Picture | None) -> float:
+    def judge(picture: SamplePicture, truth: SamplePicture | None) -> float:
         shown = [picture, truth] if truth and name in PAIRED else [picture]
         return float(metric(*(torch.from_numpy(each.rgb())[None] for each in shown)))
 

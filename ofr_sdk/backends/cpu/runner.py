@@ -28,7 +28,7 @@ class CpuRunner(Runner):
     """Its tensors are NumPy arrays. Its results do not depend on `threads`."""
 
     name = "cpu"
-    concurrent = True
+    concurrent = any_size = True
 
     def __init__(self, engine: Engine, threads: int = 1) -> None:
         super().__init__(engine)

@@ -10,6 +10,7 @@ from cuda.bindings import driver as cu
 from ofr_sdk.backends.cuda.context import Context
 from ofr_sdk.errors import FrameError
 from ofr_sdk.pictures.arrays import ArrayPicture
+from ofr_sdk.pictures.samples import Edit
 from ofr_sdk.plugins.driver import CudaError, call
 
 LEGACY_STREAM = 1  # the driver's handle of the default stream, and the interface's too
@@ -51,11 +52,8 @@ class CudaPicture(ArrayPicture):
             call("cuMemcpyDtoH", samples.ctypes.data, self._address, samples.nbytes)
         super().__init__(samples)
 
-    def changed(self, luma: np.ndarray | None, chroma: np.ndarray | None) -> Any:
-        return self._on_device(super().changed(luma, chroma))
-
-    def replaced(self, rgb: np.ndarray) -> Any:
-        return self._on_device(super().replaced(rgb))
+    def edited(self, edit: Edit | None = None) -> Any:
+        return self._on_device(super().edited(edit))
 
     def _host_array(self) -> np.ndarray:
         shape, dtype, strides = self._layout

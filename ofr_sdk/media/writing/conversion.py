@@ -10,7 +10,6 @@ import numpy as np
 from av.video.reformatter import Interpolation
 
 from ofr_sdk.media.reel import Reel
-from ofr_sdk.pictures.fields import FieldPicture, unfold
 from ofr_sdk.pictures.layouts import Layout, layout_of
 from ofr_sdk.pictures.samples import store
 from ofr_sdk.pictures.video import (
@@ -61,7 +60,7 @@ def exactly(frame: av.VideoFrame, target: Reel) -> av.VideoFrame:
         _rescale(sources[-1], old, targets[-1], new, to_peak=True)
     if old.family == "yuv" and new.family != "yuv":
         picture = VideoPicture(frame)
-        rgb = unfold(FieldPicture(picture).rgb()) if target.interlaced else picture.rgb()
+        rgb = picture.rgb(by_field=target.interlaced)
         store(targets[:3], list(rgb), replace(coding_of(result), linear=False))
         return result
     limited = coding_of(frame).limited

@@ -1,0 +1,147 @@
+"""The step that carries each frame's change to its full-size samples."""
+
+from __future__ import annotations
+
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ofr_sdk.analysis.flicker import Correction
+from ofr_sdk.pictures.view import View
+from ofr_sdk.pipeline.frame import Cleaned, Frame, Small, Verdict
+from ofr_sdk.pipeline.setup import Setup
+from ofr_sdk.pipeline.window import Near, Step
+from ofr_sdk.repair import change, grain, masks
+from ofr_sdk.repair.pixels import Pixels, PlaneChange, Planes, Samples
+from ofr_sdk.results import Restored
+from ofr_sdk.strengths import Strengths
+
+
+class _Plan(NamedTuple):
+    """What is done to a distinct frame and to its repeats."""
+
+    changes: list[PlaneChange]
+    evidence: Restored
+    """The fields of the result that say so."""
+
+
+_UNTOUCHED = _Plan([], Restored(None, 0))
+
+
+class Blend(Step):
+    """A repeat takes the change of the frame that it shows again, and keeps its own samples."""
+
+    every_frame = True
+
+    def __init__(self, setup: Setup, wanted: range) -> None:
+        super().__init__()
+        self._setup = setup
+        self._wanted = wanted
+        self._shown: Frame | None = None
+        self._plan: tuple[Strengths, Future[_Plan]] | None = None
+
+    def work(self, frame: Frame, near: Near) -> None:
+        if frame.distinct:
+            self._shown, self._plan = frame, None
+        if frame.index not in self._wanted:
+            return
+        pixels, shown = self._setup.runner.pixels, self._shown
+        plan: Future[_Plan] | _Plan = _UNTOUCHED
+        if shown and not (frame.flash or frame.strengths.off):
+            if not self._plan or self._plan[0] != frame.strengths:
+                found = shown.small, shown.levelled, shown.correction, shown.cleaned, shown.verdict
+                planned = partial(_plan, pixels, frame.view, frame.strengths)
+                self._plan = (
+                    frame.strengths,
+                    self._setup.device.submit(planned, shown.samples, *found),
+                )
+            plan = self._plan[1]
+        facts = {
+            "index": frame.index,
+            "cut": frame.cut,
+            "repeat": frame.repeat,
+            "area": frame.view.area,
+            "area_doubtful": frame.area_doubtful,
+        }
+        frame.restored = self._setup.device.submit(
+            _restored, pixels, frame.samples, frame.view, plan, facts
+        )
+
+
+def _restored(
+    pixels: Pixels, samples: Samples, view: View, plan: _Plan, facts: dict[str, Any]
+) -> Restored:
+    return replace(plan.evidence, frame=pixels.blend(samples, view, plan.changes), **facts)
+
+
+def _plan(
+    pixels: Pixels,
+    view: View,
+    strengths: Strengths,
+    samples: Samples,
+    small: Small,
+    levelled: Planes,
+    correction: Correction,
+    cleaned: Cleaned,
+    verdict: Verdict,
+) -> _Plan:
+    spared = verdict.spared
+    marks = verdict.masks and masks.without(verdict.masks, spared)
+    maps = [
+        change.strength_map(
+            strengths,
+            marks[plane] if marks else None,
+            spared if plane or spared is None else masks.enlarged(spared, 2),
+        )
+        for plane in range(min(2, len(cleaned.planes)))
+    ]
+    maps += maps[1:]  # Cb and Cr share theirs
+    changes = [
+        change.plane_change(
+            n, levelled[n], plane, correction, strengths.flicker, maps[n], masks.is_reduced(view, n)
+        )
+        for n, plane in enumerate(cleaned.planes)
+    ]
+    if verdict.masks and any(each.grain.any() for each in maps):
+        marked = verdict.masks[0][0] | verdict.masks[0][1]
+        read = partial(pixels.patches, samples, view)
+        if found := grain.measure(small.planes, levelled, cleaned.planes, marked, view, read):
+            changes = _with_grain(changes, found, maps, cleaned.planes)
+    gain, offset = correction.at_centre()
+    shown, share = masks.shown(marks, view) if marks else (None, 0.0)
+    evidence = Restored(
+        None,
+        0,
+        masks=shown,
+        repaired_area=share,
+        flicker_gain=1 + (gain - 1) * strengths.flicker,
+        flicker_offset=offset * strengths.flicker,
+        repairs=tuple(
+            repair if _is_wanted(repair.kind, strengths) else replace(repair, applied=False)
+            for repair in verdict.repairs
+        ),
+    )
+    return _Plan(changes, evidence)
+
+
+def _is_wanted(kind: str, strengths: Strengths) -> bool:
+    return kind == "marked" or (strengths.scratch if kind == "scratch" else strengths.dirt) > 0
+
+
+def _with_grain(
+    changes: list[PlaneChange], found: grain.Grain, maps: list[change.StrengthMap], cleaned: Planes
+) -> list[PlaneChange]:
+    amounts = []
+    for halving, strength, plane in zip((1, 2), maps, cleaned, strict=False):
+        rows, columns = np.divmod(strength.places, plane.shape[1])
+        amount = np.zeros(plane.shape, np.float32)
+        weights = found.weights(rows * halving, columns * halving, cleaned[0])
+        amount.put(strength.places, strength.grain * weights)
+        amounts.append(amount)
+    return [
+        each._replace(amount=amounts[min(n, 1)], tile=tile)
+        for n, (each, tile) in enumerate(zip(changes, found.tiles, strict=True))
+    ]

@@ -1,0 +1,116 @@
+"""The step that has each of the network's repairs judged again, from five frames."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from ofr_sdk.analysis import candidates, repairs
+from ofr_sdk.analysis.candidates import Candidates, Proposal
+from ofr_sdk.analysis.flow import reduce
+from ofr_sdk.backends import open_runner
+from ofr_sdk.backends.base import Runner
+from ofr_sdk.engine import Engine
+from ofr_sdk.pictures.view import View, pad, reduction
+from ofr_sdk.pipeline.frame import Cleaned, Flows, Frame, Verdict
+from ofr_sdk.pipeline.setup import Setup
+from ofr_sdk.pipeline.window import Near, Step
+from ofr_sdk.repair import masks
+from ofr_sdk.repair.pixels import Planes
+
+
+class SecondOpinion(Step):
+    """An engine with no masks makes no separate repairs, and is not judged."""
+
+    before = after = repairs.REACH
+    delay = 12
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__()
+        self._setup = setup
+        self._found: dict[Frame, Future[Candidates]] = {}
+
+    def work(self, frame: Frame, near: Near) -> None:
+        submit = self._setup.pool.submit
+        if not self._setup.traits.masks:
+            frame.verdict = submit(Verdict)
+            return
+        shrink = reduction(frame.view.frame) // frame.view.scale
+        self._found = {
+            other: self._found.get(other)
+            or submit(_candidates, other.given, other.cleaned, shrink, self._setup.traits.sharpens)
+            for other in near.values()
+        }
+        found = {lag: self._found[other] for lag, other in near.items()}
+        flows = {lag: other.flows for lag, other in near.items()}
+        judge = self._setup.judge
+        frame.verdict = submit(_verdict, found, flows, frame.cleaned, judge, frame.view, shrink)
+
+
+def judge_of(runner: Runner) -> repairs.Judge | None:
+    """The engine's own judge. An engine that has masks but no judge borrows the default one's."""
+    if not runner.engine.manifest.traits.masks:
+        return None
+    stage = runner.host_stage("judge") or _default_judge()
+    return None if stage is None else lambda arrays: stage(arrays)["odds"]
+
+
+@cache
+def _default_judge() -> Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]] | None:
+    return open_runner(Engine.load(), "cpu").host_stage("judge")
+
+
+def _shrunk(planes: np.ndarray, factor: int, multiple: int) -> np.ndarray:
+    """The judge knows one size. An engine that runs on the full frame has its planes reduced."""
+    if factor == 1:
+        return planes
+    if planes.ndim == 3:
+        return np.stack([_shrunk(plane, factor, multiple) for plane in planes])
+    rows, columns = (side + -side % (factor * multiple) for side in planes.shape)
+    return reduce(pad(planes, (rows, columns)), factor)
+
+
+def _candidates(given: Planes, cleaned: Cleaned, shrink: int, sharpens: bool) -> Candidates:
+    assert cleaned.masks
+    small = (
+        [_shrunk(plane, shrink, 4 if index else 8) for index, plane in enumerate(planes)]
+        for planes in (given[: len(cleaned.planes)], cleaned.planes, cleaned.masks)
+    )
+    return candidates.find(Proposal(*small, None, None), sharpens)  # type: ignore[call-arg, arg-type]
+
+
+def _verdict(
+    found: dict[int, Candidates],
+    flows: dict[int, Flows | None],
+    cleaned: Cleaned,
+    judge: repairs.Judge | None,
+    view: View,
+    shrink: int,
+) -> Verdict:
+    def moving(lag: int) -> Candidates:
+        behind, ahead = flows[lag], flows.get(lag + 1)
+        to_previous, to_next = (
+            None if flow is None else _shrunk(flow, shrink, 2) / np.float32(shrink)
+            for flow in (behind and behind.back, ahead and ahead.ahead)
+        )
+        proposal = replace(found[lag].proposal, to_previous=to_previous, to_next=to_next)
+        return replace(found[lag], proposal=proposal)
+
+    assert cleaned.masks
+    opinion = repairs.second_opinion({lag: moving(lag) for lag in found}, judge)
+    judged = replace(view, scale=view.scale * shrink)
+    placed = tuple(
+        repairs.Repair(box, repair.kind, repair.doubt, repair.applied)
+        for repair in opinion.repairs
+        if (box := judged.in_frame(repair.box))
+    )
+    rows, columns = (side // 2 for side in view.padded_size)
+    unmarked, spared = (
+        None if marks is None else masks.enlarged(marks, shrink)[:rows, :columns]
+        for marks in (opinion.unmarked, opinion.taken_back)
+    )
+    return Verdict(placed, masks.settled(cleaned.masks, unmarked, view), spared)

@@ -1,0 +1,38 @@
+"""What the steps of one stream share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ofr_sdk.analysis.repairs import Judge
+from ofr_sdk.backends.base import Runner
+from ofr_sdk.engine.manifest import Traits
+from ofr_sdk.pictures.view import Box
+from ofr_sdk.pipeline.tasks import Inline
+from ofr_sdk.strengths import Strengths
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The engine, the user's settings and the threads."""
+
+    runner: Runner
+    strengths: Strengths
+    area: Box | str = "auto"
+    """The picture area, "auto" or "full"."""
+    judge: Judge | None = None
+    pool: Inline = field(default_factory=Inline)
+
+    @property
+    def traits(self) -> Traits:
+        return self.runner.engine.manifest.traits
+
+    @property
+    def restores(self) -> bool:
+        """False if every frame is only surveyed and copied."""
+        return not self.strengths.off
+
+    @property
+    def device(self) -> Inline:
+        """The pool for tasks that touch the runner, which not every runner allows in threads."""
+        return self.pool if self.runner.concurrent else Inline()

@@ -1,0 +1,86 @@
+"""From the network's soft masks to those that the blend uses, and those that the caller sees.
+
+A mask is uint8 (2, h, w): dirt, then scratches, from 0 to 255.
+"""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from ofr_sdk.pictures.view import View
+from ofr_sdk.repair.pixels import Planes
+
+_AROUND, _PAIR = np.ones((3, 3), np.uint8), np.ones((2, 2), np.uint8)
+_FAINT = 0.04  # a mask below this marks nothing
+_SURE = 0.5  # from this on, a pixel is repaired in full
+
+
+def enlarged(marks: np.ndarray, factor: int) -> np.ndarray:
+    """Each pixel of a map, as a square of `factor` a side."""
+    return cv2.resize(marks, None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST)
+
+
+def is_reduced(view: View, plane: int) -> bool:
+    """Whether a plane holds detail that is finer than its small copy."""
+    return max(view.factors(plane)) > 1
+
+
+def settled(soft: Planes, unmarked: np.ndarray | None, view: View) -> Planes:
+    """The masks of luma, and of both chroma planes together if the network ran on them.
+
+    `unmarked` is dirt to add, at chroma's size. Chroma is also repaired wherever luma is. In a
+    reduced plane the masks grow by a pixel, or the rim of each speck would stay at full size.
+    """
+    luma, *chroma = ([_hardened(mask) for mask in masks] for masks in soft)
+    if unmarked is not None:
+        luma[0] = cv2.max(luma[0], enlarged(unmarked, 2))
+    masks = [luma]
+    if chroma:
+        halved = (cv2.dilate(mask, _PAIR, anchor=(0, 0))[::2, ::2] for mask in luma)
+        masks.append(
+            [np.maximum(np.maximum(*own), h) for h, *own in zip(halved, *chroma, strict=True)]
+        )
+    for plane, pair in enumerate(masks):
+        if is_reduced(view, plane):
+            pair[:] = (cv2.dilate(mask, _AROUND) for mask in pair)
+        pair[1] = cv2.min(pair[1], 255 - pair[0])  # together they never pass 255
+    return [np.stack(pair) for pair in masks]
+
+
+def without(masks: Planes, spared: np.ndarray | None) -> Planes:
+    """The masks, cleared where a map of chroma's size spares the frame."""
+    if spared is None:
+        return masks
+    limits = enlarged(255 - spared, 2), 255 - spared
+    return [np.minimum(mask, limit) for mask, limit in zip(masks, limits, strict=False)]
+
+
+def shown(masks: Planes, view: View) -> tuple[np.ndarray, float]:
+    """The masks at the frame's size, and the share of the frame that they cover.
+
+    They are at least 1 wherever a repair can change a sample of any plane.
+    """
+    small = masks[0]
+    if len(masks) > 1 or view.scale > 1:
+        small = np.stack([_reach([mask[kind] for mask in masks], view) for kind in (0, 1)])
+    (rows, columns), (height, width) = view.small_size, view.size
+    small = small[:, :rows, :columns]
+    large = np.zeros((2, *view.frame), np.uint8)
+    for mask, target in zip(small, large, strict=True):
+        if cv2.hasNonZero(mask):
+            view.paste(enlarged(mask, view.scale)[:height, :width], target)
+    return large, cv2.countNonZero(large[0] | large[1]) / large[0].size
+
+
+def _hardened(mask: np.ndarray) -> np.ndarray:
+    gain = 255 / (_SURE - _FAINT)
+    return cv2.addWeighted(mask, gain, mask, 0, -_FAINT * gain, dtype=cv2.CV_8U)
+
+
+def _reach(masks: Planes, view: View) -> np.ndarray:
+    """One kind's masks together at luma's size, with a faint rim where enlarging spreads them."""
+    luma = masks[0] if len(masks) == 1 else cv2.max(masks[0], enlarged(masks[1], 2))
+    if not any(is_reduced(view, plane) for plane in range(len(masks))):
+        return luma
+    return cv2.max(luma, cv2.dilate(cv2.threshold(luma, 0, 1, cv2.THRESH_BINARY)[1], _AROUND))
