@@ -18,7 +18,6 @@ import av
 import numpy as np
 
 from ofr_sdk import __version__
-from ofr_sdk.analysis.cuts import find_cuts
 from ofr_sdk.errors import EngineError, FrameError, MediaError
 from ofr_sdk.jobs import evidence, notes, record
 from ofr_sdk.jobs.assembly import Assembly
@@ -28,10 +27,8 @@ from ofr_sdk.jobs.options import Options
 from ofr_sdk.jobs.workspace import Workspace
 from ofr_sdk.jobs.writer import PICTURE, PartWriter, Products
 from ofr_sdk.media.writing.encoding import plan
-from ofr_sdk.pictures import picture_of
-from ofr_sdk.pictures.fields import FieldPicture
 from ofr_sdk.pipeline.tasks import Inline
-from ofr_sdk.results import Picture, Restored
+from ofr_sdk.results import Restored
 
 if TYPE_CHECKING:
     from ofr_sdk.restorer import Restorer
@@ -127,15 +124,16 @@ class Job:
             return []
         stamps: list[int | None] = []
 
-        def pictures(run: Iterator[av.VideoFrame]) -> Iterator[Picture]:
+        def pictures(run: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
             for frame in run:
                 stamps.append(frame.pts)
-                yield FieldPicture(picture_of(frame)) if self._by_field else picture_of(frame)
+                yield frame
 
         starts = [start]
         with closing(self._runs(Span(start))) as runs:
             for first, run in runs:
-                for cut in first, *(first + cut for cut in find_cuts(pictures(run))):
+                cuts = self._restorer.find_cuts(pictures(run), interlaced=self._by_field)
+                for cut in first, *(first + cut for cut in cuts):
                     if cut - starts[-1] >= length:
                         starts.append(cut)
         trusted = len(set(stamps) - {None}) == len(stamps) and stamps == sorted(stamps)  # type: ignore[type-var]

@@ -85,9 +85,8 @@ class View:
         x, width = _aligned(area[0], area[2], across, self.frame[1])
         y, height = _aligned(area[1], area[3], down * (1 + self.by_field), self.frame[0])
         if area[0] + area[2] > self.frame[1] or area[1] + area[3] > self.frame[0]:
-            raise SettingError(
-                f"the area {_named(area)} does not lie in a frame of {self.frame[1]}x{self.frame[0]}"
-            )
+            frame = f"{self.frame[1]}x{self.frame[0]}"
+            raise SettingError(f"the area {_named(area)} does not lie in the {frame} frame")
         if min(width, height) < 1:
             raise SettingError(f"the area {_named(area)} holds no whole sample of every plane")
         return replace(self, area=(x, y, width, height))

@@ -134,7 +134,7 @@ def _enlarging(small: int, large: int) -> np.ndarray:
 
 
 def _tiles(sources: Planes, smooth: Planes, seed: int) -> Planes:
-    """Noise with the spectrum of each plane's grain, and with the planes' likeness to each other."""
+    """Noise with the spectrum of each plane's grain, and as alike between planes as that is."""
     grains = [_tapered(source - clean) for source, clean in zip(sources, smooth, strict=True)]
     shifts = np.random.default_rng(seed).integers(GRAIN_TILE, size=(len(sources), 2))
     white = np.stack([np.roll(_white(n), shift, (0, 1)) for n, shift in enumerate(shifts)])
