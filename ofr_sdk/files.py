@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -26,6 +28,28 @@ def make_durable(path: Path) -> int:
     with path.open("r+b") as file:
         os.fsync(file.fileno())
     return path.stat().st_size
+
+
+def make_names_durable(folder: Path) -> None:
+    """Flush a folder's entries to its disk, on the systems that allow it."""
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
+
+
+def move(old: Path, new: Path) -> None:
+    """Move a file. Even on another disk, it appears under its new name only when whole."""
+    try:
+        old.replace(new)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        with replacing(new) as partial:
+            shutil.copyfile(old, partial)
+        old.unlink()
 
 
 def cache_folder() -> Path:

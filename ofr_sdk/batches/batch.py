@@ -14,13 +14,16 @@ from typing import Any, Literal
 from ofr_sdk.backends.footprint import free_on_host
 from ofr_sdk.backends.requirements import require_gpu
 from ofr_sdk.batches.tree import FORMAT_OF, Item, survey
-from ofr_sdk.batches.workers import LocalPool, Pool
+from ofr_sdk.batches.workers import LocalPool, Pool, Result
 from ofr_sdk.errors import BackendError, MediaError, OfrError, SettingError
+from ofr_sdk.jobs.locking import owning
 from ofr_sdk.jobs.options import FORMATS, Options
+from ofr_sdk.jobs.sidecars import work_for
 from ofr_sdk.restorer import usable_cores
 
 SPAN_FRAMES = 2000
 WORKER_BYTES = 6 * 2**30  # what a 4K 16-bit reel may take
+_NOT_FILM = "is not a known kind of video, or part of a sequence"
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Outcome:
     status: Literal["restored", "skipped", "failed", "ignored"]
     frames: int = 0
     error: str | None = None
+    note: str | None = None
+    """Why it was ignored; or for a skipped one, that an earlier release's engine made it."""
 
 
 def restore_folder(
@@ -70,7 +75,7 @@ def restore_folder(
             raise SettingError(f"{name} must be 1 or more, not {value}")
     suffix = f".{format}" if format else FORMAT_OF.get(options.codec or "")
     tree = survey(Path(sources), Path(outputs), suffix)
-    if not (tree.items or tree.unreadable):
+    if not (tree.items or tree.unreadable or tree.results):
         raise MediaError(f"{sources}: the folder holds no video files or image sequences")
     if isinstance(engine := settings.get("engine"), str | Path) and Path(engine).is_file():
         settings["engine"] = Path(engine).absolute()  # other nodes work in other folders
@@ -82,10 +87,13 @@ def restore_folder(
             on_outcome(outcome)
 
     for path in tree.ignored:
-        add(Outcome(path, None, "ignored"))
-    for error in tree.unreadable:
-        message = f"{error.filename}: {error.strerror}"
-        add(Outcome(Path(error.filename), None, "failed", error=message))
+        add(Outcome(path, None, "ignored", note=_NOT_FILM))
+    for path, source in tree.results.items():
+        add(Outcome(path, None, "ignored", note=f"is a restoration of {source}"))
+    for path, cause in tree.unreadable.items():
+        add(Outcome(path, None, "failed", error=f"{path}: {cause}"))
+    if not tree.items:
+        return sorted(outcomes, key=lambda outcome: outcome.source)
     with ExitStack() as stack:
         if ray:
             from ofr_sdk.batches.cluster import RayPool, connected
@@ -110,18 +118,28 @@ def restore_folder(
 
 def _see_to(item: Item, pool: Pool, length: int | None) -> Outcome:
     try:
-        spans = pool.call("divide", item, length) if length else []
-        if len(spans) > 1:
-            with ThreadPoolExecutor(pool.size) as helpers:
-                list(helpers.map(partial(pool.call, "restore_span", item), spans))
-        frames = pool.call("complete", item)
+        result = _shared(item, pool, length) if length else pool.call("complete", item, False)
     except Exception as error:  # whatever one item does, the rest go on
         cause = str(error) if isinstance(error, OfrError | OSError) else repr(error)
         named = str(item.source.parent) in cause
         message = cause if named else f"{item.source}: {cause}"
         return Outcome(item.source, item.output, "failed", error=message)
-    status: Literal["skipped", "restored"] = "skipped" if frames is None else "restored"
-    return Outcome(item.source, item.output, status, frames or 0)
+    status: Literal["skipped", "restored"] = "skipped" if result.frames is None else "restored"
+    return Outcome(item.source, item.output, status, result.frames or 0, note=result.note)
+
+
+def _shared(item: Item, pool: Pool, length: int) -> Result:
+    """Share a reel between workers. The batch is then its one writer, and holds its lock."""
+    result: Result | None = pool.call("skip", item)
+    if result:
+        return result
+    with owning(work_for(item.output)):
+        spans = pool.call("divide", item, length)
+        if len(spans) > 1:
+            with ThreadPoolExecutor(pool.size) as helpers:
+                list(helpers.map(partial(pool.call, "restore_span", item), spans))
+        completed: Result = pool.call("complete", item, True)
+    return completed
 
 
 def _local_settings(

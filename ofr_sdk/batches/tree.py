@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
-from unicodedata import normalize
 
+from ofr_sdk.batches.naming import Film, Names, first_file
+from ofr_sdk.batches.results import earlier_results
 from ofr_sdk.errors import MediaError, SettingError
-from ofr_sdk.jobs import record
-from ofr_sdk.jobs.destination import RECORD, SIDECARS, SUFFIXES, beside
-from ofr_sdk.media.reading.sequences import VIDEO_SUFFIXES, ImageSequence, is_image, sequences_in
+from ofr_sdk.jobs.destination import SUFFIXES
+from ofr_sdk.jobs.sidecars import SIDECARS
+from ofr_sdk.media.reading.sequences import VIDEO_SUFFIXES, ImageSequence, sequences_in
 from ofr_sdk.media.writing.muxing import CONTAINERS
 
 FORMAT_OF = {"prores": ".mov", "h264": ".mp4", "ffv1": ".mkv"} | SUFFIXES
@@ -30,7 +30,10 @@ class Tree:
     items: list[Item] = field(default_factory=list)
     ignored: list[Path] = field(default_factory=list)
     """Files that are not film."""
-    unreadable: list[OSError] = field(default_factory=list)
+    results: dict[Path, Path] = field(default_factory=dict)
+    """Films that were restored from others in this same tree, and the source of each."""
+    unreadable: dict[Path, str] = field(default_factory=dict)
+    """What cannot be opened, and why."""
 
 
 def survey(sources: Path, outputs: Path, suffix: str | None) -> Tree:
@@ -40,9 +43,49 @@ def survey(sources: Path, outputs: Path, suffix: str | None) -> Tree:
     sources, outputs = sources.resolve(), outputs.resolve()
     if sources == outputs:
         raise SettingError(f"{outputs}: the outputs need a folder other than the sources'")
-    tree, wishes, seen = Tree(), [], {outputs}
-    names = _Names()
-    for top, folders, files in os.walk(sources, onerror=tree.unreadable.append, followlinks=True):
+    tree, names = Tree(), Names()
+    wishes: list[tuple[Film, Iterator[Path]]] = []
+    for folder, has_folders, visible in _walk(sources, outputs, tree.unreadable):
+        mirror = outputs / folder.relative_to(sources)
+        if sources not in outputs.parents and mirror.is_relative_to(sources):
+            raise SettingError(f"{mirror}: outputs would be written among the sources")
+        names.take(mirror)
+        videos = sorted(p for p in visible if p.suffix.lower() in VIDEO_SUFFIXES)
+        videos = [path for path in videos if not path.name.endswith(SIDECARS)]
+        found = [sequence for sequence in sequences_in(folder) if sequence.pattern]
+        reels = [sequence for sequence in found if len(sequence.files) > 1] or found
+        others = visible.difference(videos, *(reel.files for reel in reels))
+        for path in sorted([*others, *videos]):
+            if not path.exists():  # perhaps a whole volume, which is not mounted
+                tree.unreadable[path] = f"it is a link to {path.readlink()}, which is not there"
+        tree.ignored += sorted(others.difference(tree.unreadable))
+        videos = [path for path in videos if path not in tree.unreadable]
+        films: list[Film] = [*videos, *reels]
+        names.protect(films)
+        results = earlier_results(folder, films, sources)
+        tree.results |= results
+        videos = [path for path in videos if path not in results]
+        reels = [reel for reel in reels if reel.files[0] not in results]
+        alone = len(reels) == 1 and not (videos or has_folders) and folder != sources
+        wishes += [(video, _video_outputs(video, mirror, suffix or ".mkv")) for video in videos]
+        wishes += [(reel, _reel_outputs(reel, mirror, suffix, alone)) for reel in reels]
+    # A file that is already of the output's kind has first call on its own name.
+    wishes.sort(key=lambda wish: first_file(wish[0]).suffix != (suffix or ".mkv"))
+    items = [Item(first_file(film), names.first_free(film, choices)) for film, choices in wishes]
+    tree.items = sorted(items, key=lambda item: item.source)
+    return tree
+
+
+def _walk(
+    sources: Path, outputs: Path, unreadable: dict[Path, str]
+) -> Iterator[tuple[Path, bool, set[Path]]]:
+    """Each folder once, by whatever links; whether it has subfolders; and its visible files."""
+
+    def note(error: OSError) -> None:
+        unreadable[Path(error.filename)] = error.strerror or "it cannot be read"
+
+    seen = {outputs}
+    for top, folders, files in os.walk(sources, onerror=note, followlinks=True):
         folder = Path(top)
         seen.add(folder.resolve())
         folders[:] = sorted(
@@ -50,53 +93,7 @@ def survey(sources: Path, outputs: Path, suffix: str | None) -> Tree:
             for name in folders
             if not name.startswith(".") and (folder / name).resolve() not in seen
         )
-        mirror = outputs / folder.relative_to(sources)
-        if sources not in outputs.parents and mirror.is_relative_to(sources):
-            raise SettingError(f"{mirror}: outputs would be written among the sources")
-        names.take(mirror)
-        visible = {folder / name for name in files if not name.startswith(".")}
-        videos = sorted(p for p in visible if p.suffix.lower() in VIDEO_SUFFIXES)
-        videos = [path for path in videos if not path.name.endswith(SIDECARS)]
-        found = [sequence for sequence in sequences_in(folder) if sequence.pattern]
-        reels = [sequence for sequence in found if len(sequence.files) > 1] or found
-        alone = len(reels) == 1 and not (videos or folders) and folder != sources
-        wishes += [(video, _video_outputs(video, mirror, suffix or ".mkv")) for video in videos]
-        wishes += [(reel.files[0], _reel_outputs(reel, mirror, suffix, alone)) for reel in reels]
-        tree.ignored += sorted(visible.difference(videos, *(reel.files for reel in reels)))
-    # A file that is already of the output's kind has first call on its own name.
-    wishes.sort(key=lambda wish: wish[0].suffix != (suffix or ".mkv"))
-    items = [Item(source, names.first_free(source, choices)) for source, choices in wishes]
-    tree.items = sorted(items, key=lambda item: item.source)
-    return tree
-
-
-class _Names:
-    """Hands out each name once, even on a disk that ignores case."""
-
-    def __init__(self) -> None:
-        self._taken: set[str] = set()
-
-    def take(self, path: Path) -> bool:
-        # Patterns that differ only in their padding would claim each other's frames.
-        key = re.sub("#+", "#", normalize("NFC", str(path)).casefold())
-        fresh = key not in self._taken
-        self._taken.add(key)
-        return fresh
-
-    def first_free(self, source: Path, choices: Iterator[Path]) -> Path:
-        """A name that an earlier batch gave to another source stays that source's."""
-        return next(c for c in choices if not _is_anothers(c, source) and self.take(c))
-
-
-def _is_anothers(output: Path, source: Path) -> bool:
-    old = record.read(beside(output, RECORD))
-    if not old:
-        return False
-    # The tree may have moved since, and a sequence may have gained a new first frame.
-    names = Path(old["source"]["path"]).name, source.name
-    if is_image(source):
-        return len({re.sub("[0-9]+", "#", name) for name in names}) > 1
-    return names[0] != names[1]
+        yield folder, bool(folders), {folder / name for name in files if not name.startswith(".")}
 
 
 def _numbered(stem: str, suffix: str, folder: Path) -> Iterator[Path]:

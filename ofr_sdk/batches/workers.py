@@ -5,17 +5,21 @@ from __future__ import annotations
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from abc import ABC, abstractmethod
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing.connection import wait
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 from ofr_sdk.batches.tree import Item
 from ofr_sdk.errors import OfrError
 from ofr_sdk.jobs.job import Job, Span
 from ofr_sdk.jobs.options import Options
+from ofr_sdk.jobs.record import Record
+from ofr_sdk.jobs.request import is_engine_of
+from ofr_sdk.jobs.sidecars import work_for
 from ofr_sdk.restorer import Restorer
 from ofr_sdk.tuning import own_the_process
 
@@ -26,12 +30,21 @@ class WorkerDied(OfrError):
     """A worker's process ended without an answer."""
 
 
+class Result(NamedTuple):
+    frames: int | None
+    """How many frames the new output has; None if the old one was left as it was."""
+    note: str | None = None
+
+
 class Worker:
     """The same in a local process and in a Ray actor. Only paths and numbers reach it."""
 
     def __init__(self, settings: dict[str, Any], options: Options) -> None:
         self._settings, self._options = settings, options
         self._restorer: Restorer | None = None
+        # An upgrade does not undo a finished batch, unless the user asks to overwrite.
+        given = {name for name, value in settings.items() if value is not None}
+        self._stated = None if options.overwrite else given
 
     def load(self) -> Restorer:
         if not self._restorer:
@@ -43,18 +56,32 @@ class Worker:
         """Raises if the engine or the back end does not load."""
         self.load()
 
-    def divide(self, item: Item, length: int) -> list[Span]:
+    def skip(self, item: Item) -> Result | None:
+        """The result, if the item is finished and has left no work behind."""
         with self._job(item) as job:
-            return [] if job.is_finished() else job.spans(length)
+            done = not work_for(item.output).exists() and job.finished(self._stated)
+            return self._skipped(done.record) if done else None
+
+    def divide(self, item: Item, length: int) -> list[Span]:
+        """This and `restore_span` are for a batch that holds the item's lock."""
+        with self._job(item) as job:
+            return [] if job.finished(self._stated) else job.spans(length)
 
     def restore_span(self, item: Item, span: Span) -> None:
         with self._job(item) as job:
             job.restore(span)
 
-    def complete(self, item: Item) -> int | None:
-        """Do all that is left of an item. Returns its frame count, or None if it was finished."""
+    def complete(self, item: Item, delegated: bool) -> Result:
+        """Do all that is left of an item. `delegated` means that the batch holds its lock."""
         with self._job(item) as job:
-            return None if job.is_finished() else len(job.run()["frames"])
+            made, is_new = job.complete(self._stated, delegated)
+        return Result(len(made["frames"])) if is_new else self._skipped(made)
+
+    def _skipped(self, made: Record) -> Result:
+        if is_engine_of(made, self.load().engine):
+            return Result(None)
+        release, name = made["versions"].get("ofr-sdk"), made["engine"]["name"]
+        return Result(None, f"by the {name} engine of release {release}; --overwrite redoes it")
 
     def _job(self, item: Item) -> Job:
         return Job(self.load(), item.source, item.output, self._options)
@@ -66,7 +93,13 @@ class Pool(ABC):
     def __init__(self, size: int) -> None:
         self.size = size
         self._closed = False
-        self._workers = [self._start(slot) for slot in range(size)]
+        self._workers: list[Any] = []
+        try:
+            for slot in range(size):
+                self._workers.append(self._start(slot))
+        except BaseException:
+            self.close()
+            raise
         self._idle: SimpleQueue[int] = SimpleQueue()
         for slot in range(size):
             self._idle.put(slot)
@@ -117,7 +150,9 @@ class LocalPool(Pool):
         dismissal, dismiss = context.Pipe(duplex=False)
         arguments = self._settings[slot], self._options, dismissal
         executor = ProcessPoolExecutor(1, context, _install, arguments)
-        executor.submit(_run, "ready")  # all workers load at once
+        # In a thread of its own, so that Ctrl-C cannot leave a process half started.
+        with ThreadPoolExecutor(1) as starter:
+            starter.submit(_spawn, executor).result()
         return executor, dismiss
 
     def _call(self, worker: Any, method: str, arguments: tuple[Any, ...]) -> Any:
@@ -133,6 +168,13 @@ class LocalPool(Pool):
 
 
 _worker: Worker
+
+
+def _spawn(executor: ProcessPoolExecutor) -> None:
+    """Start the worker, deaf to Ctrl-C from its first moment: the pool is what stops it."""
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    executor.submit(_run, "ready")  # all workers load at once
 
 
 def _install(settings: dict[str, Any], options: Options, dismissal: Any) -> None:

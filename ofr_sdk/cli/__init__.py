@@ -12,6 +12,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from ofr_sdk.cli._lines import OneLine, one_line
 from ofr_sdk.errors import OfrError
 
 EXTRA_OF = {
@@ -26,6 +27,19 @@ EXTRA_OF = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        return _run(argv)
+    except BaseException as error:
+        # A library that is interrupted while it loads raises an ImportError of its own.
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, KeyboardInterrupt):
+            cause = cause.__cause__ or cause.__context__
+        if not cause:
+            raise
+        return 130
+
+
+def _run(argv: Sequence[str] | None) -> int:
     parser = argparse.ArgumentParser(
         prog="ofr", description="Clean scanned film of dust, scratches, flicker and grain."
     )
@@ -36,12 +50,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.configure(command)
         command.set_defaults(run=module.run)
     args = parser.parse_args(argv)
-    logging.basicConfig(format="%(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(OneLine())
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("ofr_sdk").setLevel(logging.INFO)
     try:
         return args.run(args) or 0
     except (OfrError, OSError) as error:
-        print(f"ofr: {error}", file=sys.stderr)
+        print(one_line(f"ofr: {error}"), file=sys.stderr)
     except ModuleNotFoundError as error:
         if error.name not in EXTRA_OF:
             raise
@@ -51,8 +67,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             f"run: pip install '.[{extra}]'",
             file=sys.stderr,
         )
-    except KeyboardInterrupt:
-        return 130
     return 1
 
 

@@ -9,6 +9,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from ofr_sdk.cli import _restoring
+from ofr_sdk.cli._lines import one_line
 from ofr_sdk.jobs.options import FORMATS
 
 if TYPE_CHECKING:
@@ -58,15 +59,15 @@ def run(args: argparse.Namespace) -> int:
     )
     for outcome in outcomes:
         if outcome.error:
-            print(f"failed: {outcome.error}".encode(errors="backslashreplace").decode())
+            print(one_line(f"failed: {outcome.error}"))
     return int(counts["failed"] > 0)
 
 
 def _show(outcome: Outcome) -> None:
     detail = {
         "restored": f"{outcome.source} -> {outcome.output}",
-        "skipped": f"{outcome.source} is finished",
+        "skipped": f"{outcome.source} is finished{f', {outcome.note}' if outcome.note else ''}",
         "failed": outcome.error,
-        "ignored": f"{outcome.source} is not a known kind of video, or part of a sequence",
+        "ignored": f"{outcome.source} {outcome.note}",
     }
-    print(f"{outcome.status}: {detail[outcome.status]}", file=sys.stderr, flush=True)
+    print(one_line(f"{outcome.status}: {detail[outcome.status]}"), file=sys.stderr, flush=True)

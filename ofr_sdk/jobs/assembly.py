@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import av
 
 from ofr_sdk.errors import MediaError
-from ofr_sdk.files import make_durable, replacing
 from ofr_sdk.jobs import record
-from ofr_sdk.jobs.destination import COMPARISON, MASKS, RECORD, REPORT, beside
+from ofr_sdk.jobs.checksums import combined, listing, total_bytes
+from ofr_sdk.jobs.claim import Claim
+from ofr_sdk.jobs.joining import joined_record, kept_evidence
+from ofr_sdk.jobs.publishing import publish
+from ofr_sdk.jobs.request import Request
+from ofr_sdk.jobs.sidecars import CHECKSUMS, COMPARISON, MASKS, RECORD, REPORT, beside, names_folder
 from ofr_sdk.jobs.workspace import Part, Workspace
 from ofr_sdk.jobs.writer import PICTURE, Products, writing
-from ofr_sdk.media.reading.source import Source
 from ofr_sdk.media.reading.video import VideoSource
 from ofr_sdk.media.timing import Timeline
 from ofr_sdk.media.writing.muxing import Excerpt, Muxer
@@ -25,101 +29,148 @@ log = logging.getLogger(__name__)
 
 
 class Assembly:
-    """Everything is first staged in the workspace, the record last, and only then moved out."""
+    """Everything is first staged in the workspace, and only then moved out."""
 
     def __init__(
-        self, work: Workspace, source: Source, products: Products, frames: tuple[int, int | None]
+        self, work: Workspace, request: Request, products: Products, overwrite: bool
     ) -> None:
-        self._work, self._source, self._products = work, source, products
-        self._destination = products.destination
-        self._first, self._stop = frames
+        self._work, self._request, self._products = work, request, products
+        self._source, self._destination = request.origin.source, products.destination
+        self._first, self._stop = request.settings["frames"]
+        self._overwrite = overwrite
         containers = {PICTURE: self._destination.container, MASKS: "matroska", COMPARISON: "mp4"}
-        video = source if isinstance(source, VideoSource) else None
+        video = self._source if isinstance(self._source, VideoSource) else None
         self._muxers = {
             track: Muxer(container, encoding, video if track == PICTURE else None)
             for track, encoding in products.encodings.items()
             if (container := containers[track])
         }
         self.notes = [note for muxer in self._muxers.values() for note in muxer.notes]
-        self._sidecars = [track for track in self._muxers if track != PICTURE]
-        self._sidecars += [REPORT, RECORD] if products.report else [RECORD]
-        self._record: dict[str, Any] | None = None
+        self._evidence = [track for track in self._muxers if track != PICTURE]
+        self._evidence += [REPORT] if products.report else []
+        written = products.encodings[PICTURE]
+        self._picture = {"codec": written.codec} | record.picture(written.reel)
 
-    def is_staged(self) -> bool:
-        self._record = self._record or record.read(self._work.path / RECORD)
-        return self._record is not None
+    def check(self) -> None:
+        """Raise now if the output could not be put in place."""
+        ends = [end for end in (self._stop, self._source.expected) if end]
+        claim = self._claim(min(ends, default=None))
+        claim.check_sidecars([*self._endings(claim, min(ends, default=0)).values()])
 
-    def is_published(self, facts: dict[str, Any]) -> bool:
-        old = record.read(beside(self._destination.path, RECORD))
-        if not old or old["settings"] != facts["settings"]:
-            return False
-        outputs = self._destination.existing()
-        return (
-            old["engine"]["sha256"] == facts["engine"]["sha256"]
-            and old["output"]["bytes"] == record.total_bytes(outputs)
-            and all(beside(self._destination.path, ending).exists() for ending in self._sidecars)
-            # A source that was copied or touched is still the same one.
-            and (
-                old["source"]["signature"] == facts["signature"]
-                or old["source"]["sha256"] == record.checksum(self._source.files)
-            )
-        )
-
-    def stage(
-        self, facts: dict[str, Any], source_hash: str | None, notes: list[str], overwrite: bool
-    ) -> None:
-        source, destination, work = self._source, self._destination, self._work
+    def finish(self, facts: record.Record) -> record.Record:
+        """Put the output in place, and return its record. `facts` are the fields known already."""
+        work, output = self._work, self._destination.path
         parts = list(work.parts(self._first))
         if not (parts and parts[-1].last):
-            raise MediaError(f"{destination.path}: its unfinished work was removed; run this again")
-        frames = [row for part in parts for row in part.frames]
-        stamps = [row.pop("stamp") for row in frames]
-        durations = [row.pop("duration") for row in frames]
-        timeline = Timeline.of(stamps, durations[-1], source.reel.time_base, source.reel.rate)
-        for row, tick in zip(frames, timeline.ticks, strict=False):
-            row["time"] = round(float(tick * timeline.time_base), 6)
+            raise MediaError(
+                f"{output}: its unfinished work was damaged or removed; run this again"
+            )
+        rows = [row for part in parts for row in part.frames]
+        timeline = self._timed(rows)
         late = [note for track in self._muxers for note in self._mux(track, parts, timeline)]
         for note in late:
-            log.warning("%s: %s", source.path, note)
-        notes = [*notes, *(note for part in parts for note in part.notes), *late]
-        outputs = [work.path / "output" / name for name in self._names(len(frames))]
-        written = self._products.encodings[PICTURE]
-        made = record.heading() | {
-            "source": _files(source.path, source.files, source_hash)
-            | {"signature": facts["signature"], "tags": source.tags}
-            | record.picture(source.reel),
-            "output": _files(destination.path, outputs, record.checksum(outputs))
-            | {"codec": written.codec}
-            | record.picture(written.reel),
-            "engine": facts["engine"],
-            "settings": facts["settings"],
-            "notes": list(dict.fromkeys(notes)),
-            "cuts": [row["index"] for row in frames if row["cut"]],
-            "frames": frames,
-        }
-        destination.check(overwrite)  # something may have taken the name meanwhile
-        with writing(destination.path, f"the record of frames {self._first}-{parts[-1].stop - 1}"):
+            log.warning("%s: %s", self._source.path, note)
+        notes = [*facts["notes"], *(note for part in parts for note in part.notes), *late]
+        notes += [
+            f"the back end changed to {after.engine['backend']} at frame {after.start}"
+            for before, after in pairwise(parts)
+            if before.engine["backend"] != after.engine["backend"]
+        ]
+        with writing(output, f"the record of frames {self._first}-{parts[-1].stop - 1}"):
+            files = self._files(parts, rows)
+            made = facts | {
+                "output": self._described(dict(files.values())),
+                "engine": parts[-1].engine,
+                "notes": list(dict.fromkeys(notes)),
+                "other_runs": [],
+                "cuts": [row["index"] for row in rows if row["cut"]],
+                "frames": rows,
+            }
             if self._products.report:
                 from ofr_sdk.jobs.report import write_report
 
-                write_report(work.path / REPORT, made, work.path / "stills", source.reel)
-            with replacing(work.path / RECORD) as partial:
-                record.write(partial, made)
-        self._record = made
+                write_report(work.path / REPORT, made, work.path / "stills", self._source.reel)
+            work.hold_frames()
+            claim = self._claim(parts[-1].stop)  # something may have taken a name meanwhile
+            staged = {name: path for name, (path, _) in files.items()}
+            made, sidecars = self._completed(made, staged, claim)
+            claim.check_sidecars(list(sidecars))
+        try:
+            publish(made, staged, sidecars, claim, work, self._request.checksums)
+        except OSError as error:
+            cause = f"it cannot be put in place: {error.strerror or error}"
+            raise MediaError(f"{output}: {cause}; the same command will finish it") from error
+        if claim.label != output:
+            log.info("%s: its record is %s", output, beside(claim.label, RECORD))
+        return made
 
-    def publish(self) -> dict[str, Any]:
-        assert self._record
-        names = self._names(len(self._record["frames"]))
-        self._destination.publish(self._work.path, names, self._sidecars)
-        return self._record
+    def _claim(self, stop: int | None) -> Claim:
+        work = self._work.path.name
+        return Claim(self._destination, stop, self._request, self._picture, work, self._overwrite)
 
-    def _names(self, count: int) -> list[str]:
-        count = 1 if self._destination.container else count
-        return [self._destination.name(self._first + index) for index in range(count)]
+    def _endings(self, claim: Claim, stop: int) -> dict[str, str]:
+        """For each sidecar in the workspace, the ending of its name beside the output."""
+        span = f".{self._first}-{stop}" if claim.joined else ""
+        endings = {kind: span + kind for kind in self._evidence}
+        return endings | ({} if self._destination.container else {CHECKSUMS: CHECKSUMS})
+
+    def _timed(self, rows: list[record.Row]) -> Timeline:
+        """Give each row its time."""
+        reel, durations = self._source.reel, [row.pop("duration") for row in rows]
+        stamps = [row["stamp"] for row in rows]
+        timeline = Timeline.of(stamps, durations[-1], reel.time_base, reel.rate)
+        for row, tick in zip(rows, timeline.ticks, strict=False):
+            row["time"] = round(float(tick * timeline.time_base), 6)
+        return timeline
+
+    def _files(self, parts: list[Part], rows: list[record.Row]) -> dict[str, tuple[Path, str]]:
+        """Where each new file is and its checksum, by name. A sequence's rows are told theirs."""
+        if self._destination.container:
+            path = self._work.output / self._destination.path.name
+            return {path.name: (path, self._work.seal(path))}
+        found = {name: file for p in parts for name, file in self._work.frame_files(p).items()}
+        for row in rows:
+            name = self._destination.name(row["index"])
+            row |= {"file": name, "sha256": found[name][1]}
+        return {row["file"]: found[row["file"]] for row in rows}
+
+    def _described(self, files: dict[Path, str]) -> dict[str, Any]:
+        """The record's `output`."""
+        checksum = combined(list(files.values()))
+        path = self._destination.path
+        return record.files(path, checksum, total_bytes(files), len(files)) | self._picture
+
+    def _completed(
+        self, made: record.Record, staged: dict[str, Path], claim: Claim
+    ) -> tuple[record.Record, dict[str, Path]]:
+        """The record of all that will be at the output, and its new sidecars by their endings."""
+        work, folder, label = self._work, self._destination.folder, claim.label
+        span = [self._first, made["frames"][-1]["index"] + 1]
+        listed: dict[str, dict[str, Any]] = {}
+        if reel := claim.joined:
+            made = joined_record(made, reel, claim.kept, self._request)
+            rows = made["frames"]
+            made["output"] = self._described(
+                {staged.get(r["file"]) or folder / r["file"]: r["sha256"] for r in rows}
+            )
+            for ending, frames in kept_evidence(reel, claim.kept).items():
+                known = reel.record.get("sidecars", {}).get(ending, {}).get("sha256")
+                checksum = known or self._request.checksums.of(beside(label, ending))
+                listed[ending] = {"sha256": checksum, "frames": list(frames)}
+        if not self._destination.container:
+            way = f"{label.name}/" if names_folder(label, folder) else ""
+            sums = {way + row["file"]: row["sha256"] for row in made["frames"]}
+            (work.path / CHECKSUMS).write_bytes(listing(sums))
+        sidecars = {}
+        for kind, ending in self._endings(claim, span[1]).items():
+            sidecars[ending] = work.path / kind
+            listed[ending] = {"sha256": work.seal(work.path / kind)}
+            listed[ending] |= {"frames": span} if kind in self._evidence else {}
+        return made | {"sidecars": listed}, sidecars
 
     def _mux(self, track: str, parts: list[Part], timeline: Timeline) -> list[str]:
         output = self._destination.path
-        path = self._work.path / (f"output/{output.name}" if track == PICTURE else track)
+        path = self._work.output / output.name if track == PICTURE else self._work.path / track
         reached = self._first
 
         def packets() -> Iterator[av.Packet]:
@@ -130,19 +181,8 @@ class Assembly:
 
         excerpt = Excerpt(self._first, to_end=self._stop is None or parts[-1].stop < self._stop)
         try:
-            notes = self._muxers[track].write(path, packets(), timeline, excerpt)
-            make_durable(path)
+            return self._muxers[track].write(path, packets(), timeline, excerpt)
         except BaseException:
             path.unlink(missing_ok=True)
             with writing(output, f"frame {reached}"):
                 raise
-        return notes
-
-
-def _files(path: Path, files: list[Path], sha256: str | None) -> dict[str, Any]:
-    return {
-        "path": str(path.absolute()),
-        "sha256": sha256,
-        "bytes": record.total_bytes(files),
-        "files": len(files),
-    }

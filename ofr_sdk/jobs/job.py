@@ -5,14 +5,14 @@ from __future__ import annotations
 import logging
 from bisect import bisect
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Any, Self
+from typing import Self
 
 import av
 import numpy as np
@@ -21,17 +21,21 @@ from ofr_sdk import __version__
 from ofr_sdk.errors import EngineError, FrameError, MediaError
 from ofr_sdk.jobs import evidence, notes, record
 from ofr_sdk.jobs.assembly import Assembly
-from ofr_sdk.jobs.destination import COMPARISON, MASKS, Destination
+from ofr_sdk.jobs.checksums import Checksums
+from ofr_sdk.jobs.destination import Destination
+from ofr_sdk.jobs.history import history_of, records_beside
+from ofr_sdk.jobs.holdings import Holding, holdings_at
 from ofr_sdk.jobs.opening import open_source
 from ofr_sdk.jobs.options import Options
+from ofr_sdk.jobs.origin import Origin
+from ofr_sdk.jobs.request import Request
+from ofr_sdk.jobs.restoring import Restoring
+from ofr_sdk.jobs.sidecars import COMPARISON, MASKS
 from ofr_sdk.jobs.workspace import Workspace
 from ofr_sdk.jobs.writer import PICTURE, PartWriter, Products
 from ofr_sdk.media.writing.encoding import plan
 from ofr_sdk.pipeline.tasks import Inline
 from ofr_sdk.results import Restored
-
-if TYPE_CHECKING:
-    from ofr_sdk.restorer import Restorer
 
 Progress = Callable[[int, int | None], object]
 
@@ -54,9 +58,13 @@ class Span:
 
 
 class Job:
-    """Making one checks all that can be checked before any work is done, and writes nothing."""
+    """The restoration of one film into one output.
 
-    def __init__(self, restorer: Restorer, source: Path, output: Path, options: Options) -> None:
+    Making one checks the source and the options, and writes nothing. `run` does all the work. A
+    batch that holds the output's lock may share it out, by `spans`, `restore` and `complete`.
+    """
+
+    def __init__(self, restorer: Restoring, source: Path, output: Path, options: Options) -> None:
         self._restorer, self._options = restorer, options
         self._source = open_source(source, options, restorer.threads)
         try:
@@ -85,39 +93,100 @@ class Job:
         if options.side_by_side:
             encodings[COMPARISON] = evidence.comparison_encoding(source.reel, output)
         self._products = Products(destination, encodings, options.report)
-        self._facts: dict[str, Any] = {
-            "signature": source.signature(),
-            "engine": record.engine(restorer),
-            "settings": record.settings(restorer, options),
+        checksums = Checksums(restorer.threads)
+        origin = self._origin = Origin(source, checksums)
+        settings = record.settings(restorer, options)
+        self._request = Request(origin, restorer.engine, settings, checksums)
+        identity = {
+            "source": origin.outline,
+            "engine": record.engine(restorer) | {"name": None, "path": None},  # mere labels
+            "settings": settings,
+            "versions": [__version__, av.__version__],  # PyAV's decides the encoders' headers
         }
-        # An engine's name is only a label, and PyAV's version decides the encoders' headers.
-        identity = self._facts | {"engine": self._facts["engine"] | {"name": None}}
-        self._work = Workspace(
-            destination.work, identity | {"versions": [__version__, av.__version__]}
-        )
-        self._assembly = Assembly(self._work, source, self._products, options.frames)
+        self._work = Workspace(destination, identity, checksums)
+        self._assembly = Assembly(self._work, self._request, self._products, options.overwrite)
         self._notes = source.notes + losses + notes.header_losses(source, destination.codec)
         if destination.container:
             self._notes += self._assembly.notes
         else:
             self._notes += notes.sequence_losses(source, destination.codec)
 
-    def run(self, progress: Progress | None = None) -> dict[str, Any]:
+    def run(self, progress: Progress | None = None) -> record.Record:
         """Do whatever is still to do, and return the record."""
-        self._check()
-        self._announce()
+        was_stopped = self._work.root.exists()
         with self._work.held():
-            if not self._assembly.is_staged():
-                self._stage(progress)
-            return self._assembly.publish()
+            if was_stopped and not self._options.overwrite and (done := self.finished()):
+                self._work.discard()  # all that was left to do
+                return done.record
+            return self._finish(progress)
 
-    def is_finished(self) -> bool:
-        """Whether the output is there, made from this source, engine and settings."""
-        return self._assembly.is_published(self._facts)
+    def complete(
+        self, stated: Collection[str] | None = None, delegated: bool = False
+    ) -> tuple[record.Record, bool]:
+        """As `run`, but leave a finished output alone. Returns the record, and whether it is new.
+
+        `stated` is as for `finished`. `delegated` means that the caller's batch holds the lock.
+        """
+        if not self._work.root.exists() and (done := self.finished(stated)):
+            return done.record, False  # with no lock, so that the disk may be read-only
+        with self._work.held("finish" if delegated else None):
+            if done := self.finished(stated):
+                self._work.discard()
+                return done.record, False
+            return self._finish(None), True
+
+    def finished(self, stated: Collection[str] | None = None) -> Holding | None:
+        """The output, if it is there, whole, and made from this source, engine and settings.
+
+        With `stated`, the names of the settings that the user gave, an earlier release of the same
+        shipped engine will do.
+        """
+        destination, request = self._destination, self._request
+        first = destination.name(self._first) if destination.has_frame(self._first) else None
+        for holding in holdings_at(destination, self._origin, request.checksums):
+            if first in holding.files and not request.difference(holding, stated):
+                return holding
+        return None
 
     def spans(self, length: int) -> list[Span]:
         """Divide what is left of the job at cuts, into spans of `length` frames or more."""
-        self._check()
+        with self._work.held("divide"):
+            self._check()
+            self._work.open(self._origin)
+            with self._hashing():
+                return self._divide(length)
+
+    def restore(self, span: Span) -> None:
+        """Add the span's missing shots to the workspace."""
+        with self._work.held(str(span.start)):
+            self._restore(span, None)
+
+    def _finish(self, progress: Progress | None) -> record.Record:
+        source, origin, work = self._source, self._origin, self._work
+        earlier = self._check()
+        work.open(origin)
+        self._announce()
+        with self._hashing():
+            self._restore(Span(self._first), progress)
+        if (changed := origin.has_other_bytes()) or origin.was_written():
+            if changed:
+                work.discard()
+            raise MediaError(f"{source.path}: it changed while it was being restored")
+        history, doubts = history_of(origin, earlier, self._request.checksums)
+        for note in doubts:
+            log.warning("%s: %s", source.path, note)
+        made = self._assembly.finish(
+            record.heading()
+            | {"source": origin.described(), "output": None, "engine": None}
+            | {"settings": self._request.settings, "notes": self._notes + doubts}
+            | {"history": history}
+        )
+        if self._request.settings["frames"] == [0, None]:
+            work.discard_others()
+        work.discard()
+        return made
+
+    def _divide(self, length: int) -> list[Span]:
         start = max((part.stop for part in self._work.parts(self._first)), default=self._first)
         left = (self._total or 0) + self._first - start
         if self._restorer.strengths.off or self._restorer.as_published or left < 2 * length:
@@ -142,9 +211,7 @@ class Job:
             for first, stop in zip(starts, [*starts[1:], None], strict=True)
         ]
 
-    def restore(self, span: Span, progress: Progress | None = None) -> None:
-        """Add the span's missing shots to the workspace."""
-        self._work.create()
+    def _restore(self, span: Span, progress: Progress | None) -> None:
         at: int | None = span.start
         while at is not None and (span.stop is None or at < span.stop):
             if part := self._work.part(at):
@@ -155,10 +222,15 @@ class Job:
                     span if at == span.start else Span(at, span.stop), progress
                 )
 
-    def _check(self) -> None:
-        self._destination.check(self._options.overwrite or self._assembly.is_staged())
+    def _check(self) -> list[Holding]:
+        """Raise now what would be raised at the end. Returns the source's own records."""
+        if not self._destination.has_frame(self._first):
+            raise MediaError(f"{self._source.path}: it ends before frame {self._first}")
+        earlier = records_beside(self._source)
+        self._assembly.check()
         if self._stop is None:
             self._source.check_whole()
+        return earlier
 
     def _announce(self) -> None:
         path = self._source.path
@@ -171,22 +243,20 @@ class Job:
         if done := max((part.stop for part in self._work.parts(self._first)), default=0):
             log.info("%s: resuming at frame %d", path, done)
 
-    def _stage(self, progress: Progress | None) -> None:
-        source, stop, threads = self._source, Event(), self._restorer.threads
-        if self._options.frames != (0, None) and record.total_bytes(source.files) > PREVIEW_BYTES:
-            stop.set()
-        with ThreadPoolExecutor(1) if threads > 1 else Inline() as pool:
+    @contextmanager
+    def _hashing(self) -> Iterator[None]:
+        """Take the source's checksum meanwhile, and wait for it at the end."""
+        if (self._first, self._stop) != (0, None) and self._origin.bytes > PREVIEW_BYTES:
+            yield
+            return
+        stop = Event()
+        with ThreadPoolExecutor(1) if self._restorer.threads > 1 else Inline() as pool:
             try:
-                source_hash = pool.submit(record.checksum, source.files, stop)
-                self.restore(Span(self._first), progress)
-                source_hash.result()
+                hashed = pool.submit(self._work.hash_source, self._origin, stop)
+                yield
+                hashed.result()
             finally:
                 stop.set()
-        if source.signature() != self._facts["signature"]:
-            raise MediaError(f"{source.path}: it changed while it was being restored")
-        self._assembly.stage(
-            self._facts, source_hash.result(), self._notes, self._options.overwrite
-        )
 
     def _restore_missing(self, span: Span, progress: Progress | None) -> int | None:
         """Restore up to the first cut at which work can stop. Returns it, or None at the end."""
@@ -200,14 +270,14 @@ class Job:
                 index = restored.index
                 copied = self._restorer.strengths.off and index % COPY_PART == 0
                 if index > span.start and (restored.cut or copied):
-                    writer.end_part(list(watch.notes), last=False)
+                    writer.end_part(record.engine(self._restorer), list(watch.notes), last=False)
                     if index >= (span.stop or index + 1) or self._work.part(index):
                         return index
                 writer.add(restored, before)
                 self._report(progress, index + 1)
             if index is None:
                 raise MediaError(f"{source.path}: it ends before frame {span.start}")
-            writer.end_part(watch.notes, last=True)
+            writer.end_part(record.engine(self._restorer), watch.notes, last=True)
         return None
 
     def _restored(

@@ -1,62 +1,151 @@
-"""The JSON record that is kept beside each output."""
+"""The JSON record that is kept beside each output. docs/jobs.md describes its fields."""
 
 from __future__ import annotations
 
-import hashlib
 import json
 import platform
 import sys
-from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import UTC, datetime
+from itertools import takewhile
 from pathlib import Path
-from threading import Event
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any, NotRequired, TypedDict
 
 import av
+import msgspec
 
 from ofr_sdk import __version__
+from ofr_sdk.engine.file import shipped_names
+from ofr_sdk.errors import MediaError
 from ofr_sdk.jobs.options import Options
+from ofr_sdk.jobs.restoring import Restoring
+from ofr_sdk.jobs.sidecars import ENDING
 from ofr_sdk.media.reel import Reel
 
-if TYPE_CHECKING:
-    from ofr_sdk.restorer import Restorer
+FORMAT_VERSION = 2
+Record = Row = dict[str, Any]
 
-FORMAT_VERSION = 1
 _LIBRARIES = ("av", "numpy", "cv2", "onnxruntime", "tensorrt", "tensorrt_rtx")
+_ROWS_BEGIN = ' "frames": [\n'
+
+# The shape of all that jobs act on. A record names files to replace, so no name may be a path.
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+_Name = Annotated[str, msgspec.Meta(pattern=r"^[^/\x00]+\Z")]
+_Ending = Annotated[str, msgspec.Meta(pattern=ENDING)]
 
 
-def checksum(files: Iterable[Path], stop: Event | None = None) -> str | None:
-    """SHA-256 of the files' bytes, one file after another. None once `stop` is set."""
-    digest, buffer = hashlib.sha256(), memoryview(bytearray(2**20))
-    for path in files:
-        with path.open("rb", buffering=0) as file:
-            while size := file.readinto(buffer):
-                if stop and stop.is_set():
-                    return None
-                digest.update(buffer[:size])
-    return digest.hexdigest()
+class _Files(TypedDict):
+    path: Annotated[str, msgspec.Meta(pattern=r"^[^\x00]+\Z")]
+    sha256: str | None
+    bytes: _Count
+    files: _Count
 
 
-def total_bytes(files: Iterable[Path]) -> int:
-    return sum(path.stat().st_size for path in files)
+class _Checked(TypedDict):
+    sha256: str
 
 
-def settings(restorer: Restorer, options: Options) -> dict[str, Any]:
-    chosen = {"as_published": restorer.as_published, "interlaced": restorer.interlaced}
-    return asdict(restorer.strengths) | chosen | options.settings()
+class _Source(_Files):
+    signature: str
+    sound: NotRequired[list[_Checked]]
 
 
-def engine(restorer: Restorer) -> dict[str, Any]:
-    manifest = restorer.engine.manifest
+class _Engine(_Checked):
+    name: str
+
+
+class _Settings(TypedDict):
+    frames: tuple[_Count, _Count | None]
+
+
+class _Run(TypedDict):
+    created: str
+    versions: dict[str, Any]
+    source: _Source
+    engine: _Engine
+    settings: _Settings
+    notes: list[str]
+
+
+class _OtherRun(_Run):
+    ranges: list[tuple[_Count, _Count]]
+
+
+class _Sidecar(_Checked):
+    frames: NotRequired[tuple[_Count, _Count]]
+
+
+class _Unfinished(TypedDict):
+    work: str
+    leftovers: list[tuple[_Name, str]]
+
+
+class _Head(_Run):
+    output: _Files
+    sidecars: NotRequired[dict[_Ending, _Sidecar]]
+    other_runs: NotRequired[list[_OtherRun]]
+    history: NotRequired[list[dict[str, Any]]]
+    unfinished: NotRequired[_Unfinished]
+
+
+class _Row(msgspec.Struct):
+    index: _Count
+    cut: bool
+    file: _Name | None = None
+    sha256: str | None = None
+
+
+def read(path: Path) -> Record:
+    """A record of format 1 or 2. Raises MediaError if it is missing, damaged or too new."""
+    return _read(path, rows=True)
+
+
+def head(path: Path) -> Record:
+    """As `read`, but without `frames`, and in the same short time for a film of any length."""
+    return _read(path, rows=False)
+
+
+def write(path: Path, record: Record) -> None:
+    """With `frames` last and a line for each, so that it can be read, and searched with grep."""
+    opening = json.dumps({key: value for key, value in record.items() if key != "frames"}, indent=1)
+    rows = ",\n  ".join(map(json.dumps, record["frames"]))
+    path.write_text(f"{opening[:-2]},\n{_ROWS_BEGIN}  {rows}\n ]\n}}\n", newline="\n")
+
+
+def heading() -> Record:
+    versions = {"ofr-sdk": __version__, "python": platform.python_version()}
+    versions |= {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
     return {
-        "name": restorer.engine.name,
-        "sha256": restorer.engine.sha256,
-        "model": manifest.model,
-        "size": manifest.size,
-        "precision": manifest.precision,
-        "backend": None if restorer.strengths.off else restorer.runner.name,
+        "format_version": FORMAT_VERSION,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "versions": versions | {"ffmpeg": av.ffmpeg_version_info},
     }
+
+
+def settings(restorer: Restoring, options: Options) -> dict[str, Any]:
+    chosen = {"as_published": restorer.as_published, "interlaced": restorer.interlaced}
+    plain = asdict(restorer.strengths) | chosen | options.settings()
+    return dict(json.loads(json.dumps(plain)))  # as it is read back, to compare equal
+
+
+def engine(restorer: Restoring) -> dict[str, Any]:
+    """The engine in the form that runs, which on a GPU may not be the one that was named."""
+    runner = None if restorer.strengths.off else restorer.runner
+    name, used = restorer.engine.name, runner.engine if runner else restorer.engine
+    is_file = name not in shipped_names() and Path(name).is_file()
+    return {
+        "name": name,
+        "path": str(Path(name).absolute()) if is_file else None,
+        "sha256": used.sha256,
+        "model": used.manifest.model,
+        "size": used.manifest.size,
+        "precision": used.manifest.precision,
+        "backend": runner and runner.name,
+    }
+
+
+def files(path: Path, sha256: str | None, size: int, count: int) -> dict[str, Any]:
+    return {"path": str(path.absolute()), "sha256": sha256, "bytes": size, "files": count}
 
 
 def picture(reel: Reel) -> dict[str, Any]:
@@ -70,28 +159,26 @@ def picture(reel: Reel) -> dict[str, Any]:
     }
 
 
-def heading() -> dict[str, Any]:
-    versions = {"ofr-sdk": __version__, "python": platform.python_version()}
-    versions |= {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
-    return {
-        "format_version": FORMAT_VERSION,
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "versions": versions | {"ffmpeg": av.ffmpeg_version_info},
-    }
-
-
-def write(path: Path, record: dict[str, Any]) -> None:
-    """With a line for each frame, so that it can be read, and searched with grep."""
-    head = json.dumps({key: value for key, value in record.items() if key != "frames"}, indent=1)
-    frames = ",\n  ".join(map(json.dumps, record["frames"]))
-    path.write_text(f'{head[:-2]},\n "frames": [\n  {frames}\n ]\n}}\n')
-
-
-def read(path: Path) -> dict[str, Any] | None:
-    """None unless there is a whole record, of the version that this release writes."""
+def _read(path: Path, rows: bool) -> Record:
     try:
-        record = json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return None
-    known = isinstance(record, dict) and record.get("format_version") == FORMAT_VERSION
-    return record if known else None
+        record = json.loads(path.read_bytes() if rows else _opening(path))
+        version = record["format_version"]
+        if version > FORMAT_VERSION:
+            raise MediaError(f"{path}: record format {version} is newer than this release reads")
+        msgspec.convert(record, _Head)
+        if rows:
+            msgspec.convert(record["frames"], Annotated[list[_Row], msgspec.Meta(min_length=1)])
+        else:
+            record.pop("frames", None)
+    except OSError as error:
+        raise MediaError(f"{path}: {error.strerror}") from error
+    except (ValueError, TypeError, KeyError, RecursionError, msgspec.ValidationError) as error:
+        raise MediaError(f"{path}: the record is damaged") from error
+    return dict(record)
+
+
+def _opening(path: Path) -> bytes:
+    """The text before the rows, as a JSON object; all of it if another program laid it out."""
+    with path.open("rb") as file:
+        text = b"".join(takewhile(_ROWS_BEGIN.encode().__ne__, file)).rstrip()
+    return text[:-1] + b"}" if text.endswith(b",") else text

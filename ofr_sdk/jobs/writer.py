@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import av
 import numpy as np
 
 from ofr_sdk.errors import MediaError
 from ofr_sdk.jobs import evidence
-from ofr_sdk.jobs.destination import COMPARISON, MASKS, Destination
+from ofr_sdk.jobs.destination import Destination
+from ofr_sdk.jobs.sidecars import COMPARISON, MASKS
 from ofr_sdk.jobs.workspace import Part, Workspace
 from ofr_sdk.media.overlap import Lane
 from ofr_sdk.media.reading.source import Source
@@ -67,13 +68,16 @@ class PartWriter:
         self._part: Part | None = None
         self._tracks: dict[str, PacketWriter] = {}
         self._files: list[Path] = []
+        self._sealed: dict[
+            Path, str
+        ] = {}  # frames, which are hashed by the threads that write them
 
     def add(self, restored: Restored, before: np.ndarray | None) -> None:
         """`before` is the source frame's preview, if the products need one."""
         self._lane.submit(self._add, restored, before)
 
-    def end_part(self, notes: list[str], last: bool) -> None:
-        self._lane.submit(self._end_part, notes, last)
+    def end_part(self, engine: dict[str, Any], notes: list[str], last: bool) -> None:
+        self._lane.submit(self._end_part, engine, notes, last)
 
     def __enter__(self) -> Self:
         return self
@@ -115,10 +119,8 @@ class PartWriter:
             if PICTURE in self._tracks:
                 self._tracks[PICTURE].write(frame, index)
             else:
-                self._files.append(
-                    self._work.path / "output" / self._products.destination.name(index)
-                )
-                self._frame_lane.submit(self._write_still, frame, index, self._files[-1])
+                path = self._work.output / self._products.destination.name(index)
+                self._frame_lane.submit(self._write_still, frame, index, path)
             part.frames.append(row)
 
     def _begin(self, start: int) -> Part:
@@ -130,16 +132,19 @@ class PartWriter:
 
     def _write_still(self, frame: av.VideoFrame, index: int, path: Path) -> None:
         assert self._encode_still
-        with writing(self._output, f"frame {index}"), path.open("wb") as file:
-            file.writelines(self._encode_still(frame, index))
+        with writing(self._output, f"frame {index}"):
+            with path.open("wb") as file:
+                file.writelines(self._encode_still(frame, index))
+            self._sealed[path] = self._work.seal(path)
 
-    def _end_part(self, notes: list[str], last: bool) -> None:
+    def _end_part(self, engine: dict[str, Any], notes: list[str], last: bool) -> None:
         part = self._part
         assert part
-        part.notes, part.last = notes, last
+        part.engine, part.notes, part.last = engine, notes, last
         with writing(self._output, f"frame {part.stop - 1}"):
             self._frame_lane.drain()
             for track in self._tracks.values():
                 track.finish()
-            self._work.commit(part, self._files)
-        self._part, self._tracks, self._files = None, {}, []
+            sealed = self._sealed | {file: self._work.seal(file) for file in self._files}
+            self._work.commit(part, sealed)
+        self._part, self._tracks, self._files, self._sealed = None, {}, [], {}

@@ -8,19 +8,26 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import films
 from support.ffmpeg import make, samples
+from support.mishaps import scan
 
 from ofr_sdk import EngineError, OfrError
+from ofr_sdk.batches import batch
 from ofr_sdk.batches.batch import restore_folder
-from ofr_sdk.batches.tree import survey
+from ofr_sdk.batches.tree import Item, survey
+from ofr_sdk.batches.workers import Worker
 from ofr_sdk.cli import main
 from ofr_sdk.jobs.job import Job
+from ofr_sdk.jobs.locking import helping
 from ofr_sdk.jobs.options import Options
+from ofr_sdk.jobs.sidecars import work_for
 
 
 def listing(folder):
@@ -58,7 +65,7 @@ def test_an_output_is_finished_only_for_its_own_source_and_settings(restorer, fi
 
     def finished(restorer=None, **options):
         with Job(restorer or films.copier(), source, output, Options(**options)) as job:
-            return job.is_finished()
+            return bool(job.finished())
 
     assert not finished()
     films.copier().restore_file(source, output)
@@ -124,11 +131,11 @@ def test_spans_restored_in_any_order_equal_a_single_run(restorer, film, unbroken
     assert (tmp_path / "out.mkv").read_bytes() == unbroken[0].read_bytes()
 
 
-def writer_of(folder, batch):
+def writer_of(folder, running):
     """A process of the batch that is writing a later shot of a film in this folder."""
     for link in Path("/proc").glob("[0-9]*/fd"):
         with suppress(OSError):
-            if os.getsid(int(link.parent.name)) == batch.pid:
+            if os.getsid(int(link.parent.name)) == running.pid:
                 for target in (fd.readlink() for fd in link.iterdir()):
                     if (
                         target.is_relative_to(folder)
@@ -148,13 +155,13 @@ def test_a_split_reel_survives_a_killed_worker(restorer, tmp_path, where):
     command = [sys.executable, "-m", "ofr_sdk", "batch", tmp_path / "in", tmp_path / "out"]
     command += [where, "--split=20", "--workers=2", "--threads=1", "--backend=cpu"]
     environment = os.environ | {"OFR_CACHE_DIR": str(tmp_path / "cache")}
-    with subprocess.Popen(command, start_new_session=True, env=environment) as batch:
-        while not (victim := writer_of(tmp_path / "out", batch)):
-            assert batch.poll() is None
+    with subprocess.Popen(command, start_new_session=True, env=environment) as running:
+        while not (victim := writer_of(tmp_path / "out", running)):
+            assert running.poll() is None
             time.sleep(0.005)
-        assert victim != batch.pid
+        assert victim != running.pid
         os.kill(victim, signal.SIGKILL)
-    assert batch.returncode == 0
+    assert running.returncode == 0
     assert len(wanted["cuts"]) == 5
     assert (tmp_path / "out/reel.mkv").read_bytes() == (tmp_path / "single.mkv").read_bytes()
 
@@ -183,3 +190,93 @@ def test_a_running_cluster_is_joined_by_address(film, unbroken, tmp_path):
     assert done.returncode == 1
     assert f"failed: {tmp_path / 'in/bad.mov'}: not a media file\n" in done.stdout, done.stderr
     assert (tmp_path / "out/film.mkv").read_bytes() == unbroken[0].read_bytes()
+
+
+def outputs_of(sources, outputs, suffix=None):
+    return {i.source.name: i.output.name for i in survey(sources, outputs, suffix).items}
+
+
+@pytest.mark.parametrize(("name", "first"), [("reel2_{:04}.png", 0), ("reel1_{:04}.png", 1728)])
+def test_the_next_reel_in_a_folder_does_not_take_the_last_ones_output(tmp_path, name, first):
+    sources, outputs = tmp_path / "in", tmp_path / "out"
+    scan(sources / "film", 0, 3, name="reel1_{:04}.png")
+    films.copier().restore_file(sources / "film/reel1_0000.png", outputs / "film.mkv")
+    scan(sources / "film", 3, 1, name="reel1_{:04}.png")
+    assert outputs_of(sources, outputs, ".mkv") == {"reel1_0000.png": "film.mkv"}
+    shutil.rmtree(sources / "film")
+    scan(sources / "film", first, 3, name=name)
+    assert outputs_of(sources, outputs, ".mkv") == {name.format(first): f"{name[:5]}.mkv"}
+
+
+def test_no_items_output_is_any_items_source(film, tmp_path):
+    sources, store = tmp_path / "in", scan(tmp_path / "store", 0, 2)
+    scan(sources, 0, 2, seed=1)
+    for link, target in ("b.mkv", "a.mkv"), ("c.mkv", "b.mkv"):
+        (sources / link).symlink_to(shutil.copy(film, store / target))
+    for number in range(2):
+        (sources / f"t_{number}.png").symlink_to(store / f"s_{number:07}.png")
+    outputs = {str(item.output.relative_to(store)) for item in survey(sources, store, None).items}
+    assert outputs == {"b.mkv.mkv", "c.mkv", "png/s_#######.png", "t_#.png"}
+
+
+def test_an_earlier_batchs_results_are_not_restored_again(film, tmp_path):
+    sources = scan(tmp_path / "in/reel", 0, 2).parent
+    shutil.copy(film, sources / "a.mkv")
+    for item in survey(sources, sources / "out", None).items:
+        films.copier().restore_file(item.source, item.output)
+    assert list(outputs_of(sources, sources / "access")) == ["a.mkv", "s_0000000.png"]
+    assert len(outputs_of(sources / "out", sources / "access")) == 2
+    (sources / "a.mkv").unlink()
+    assert list(outputs_of(sources, sources / "access")) == ["s_0000000.png"]
+
+
+def test_odd_items_get_a_line_each_and_the_batch_goes_on(film, tmp_path, capsys):
+    sources, outputs = tmp_path / "in", tmp_path / "out"
+    for folder in sources, outputs:
+        folder.mkdir()
+    for name in "a.mkv", "b.mkv":
+        shutil.copy(film, sources / name)
+        (outputs / f"{name}.ofr.json").write_text('{"format_version": 1}')
+    (outputs / "b.mkv").write_text("precious")
+    (sources / "two\nlines.mov").write_text("not film")
+    (sources / "volume").symlink_to(tmp_path / "unmounted")
+    assert main(["batch", str(sources), str(outputs), "--workers=1", *films.OFF_FLAGS]) == 1
+    first, *failures = capsys.readouterr().out.splitlines()
+    assert first.startswith("1 restored")
+    causes = "the record is damaged)", "two\\nlines.mov: not a media file", "which is not there"
+    assert [line[-len(cause) :] for line, cause in zip(failures, causes, strict=True)] == [*causes]
+
+
+def test_a_batch_and_its_workers_keep_every_other_writer_off(film, tmp_path):
+    item = Item(film, tmp_path / "out.mkv")
+    pool = SimpleNamespace(size=2)
+    worker, refusals = Worker(films.OFF, Options()), []
+    worker._restorer = films.copier()
+
+    def call(method, *arguments):
+        if method != "skip":
+            second = SimpleNamespace(call=lambda name, *given: getattr(worker, name)(*given))
+            refusals.extend(batch._see_to(item, second, length).error for length in (None, 10))
+        return getattr(worker, method)(*arguments)
+
+    pool.call = call
+    with helping(work_for(item.output), "20"):  # a worker whose batch has died
+        assert "another job is writing" in batch._see_to(item, pool, 10).error
+    assert batch._see_to(item, pool, 10).status == "restored"
+    assert ["another job is writing" in refusal for refusal in refusals] == [True] * 4
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.mkv", "out.mkv.ofr.json"]
+    work_for(item.output).mkdir()  # as a kill in the last clean-up leaves it
+    assert worker.complete(item, False).frames is None
+    assert not work_for(item.output).exists()
+
+
+def test_ctrl_c_while_the_workers_load_is_quiet(film, tmp_path):
+    command = [sys.executable, "-m", "ofr_sdk", "batch", film.parent, tmp_path, *films.OFF_FLAGS]
+    with subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE) as running:
+        parent, workers = psutil.Process(running.pid), []
+        while not any(sum(worker.cpu_times()[:2]) > 0.05 for worker in workers):
+            workers = [child for child in parent.children() if "spawn_main" in str(child.cmdline())]
+            time.sleep(0.01)
+        os.killpg(running.pid, signal.SIGINT)
+        assert running.stderr.read() == b""
+    assert running.returncode == 130

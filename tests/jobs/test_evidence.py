@@ -31,7 +31,7 @@ def test_the_record_tells_what_was_done(restorer, film, unbroken, details):
         "cpu",
     )
     assert {"ofr-sdk", "av", "ffmpeg", "onnxruntime"} <= record["versions"].keys()
-    assert (record["format_version"], record["settings"]["grain"]) == (1, 1)
+    assert (record["format_version"], record["settings"]["grain"]) == (2, restorer.strengths.grain)
     assert record["cuts"] == [10, 20, 30]
     assert np.array_equal(films.load(output), [item.frame for item in details])
     for name in "repaired_area", "flicker_gain", "flicker_offset":

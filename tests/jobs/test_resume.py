@@ -12,26 +12,13 @@ import sys
 import numpy as np
 import pytest
 from support import films
-from support.ffmpeg import Probe, ffmpeg, frame_files, make, samples, sound
+from support.ffmpeg import Probe, ffmpeg, make, samples, sound
+from support.mishaps import interrupt, zero
 
 from ofr_sdk import MediaError, Restorer
 from ofr_sdk.cli import main
 from ofr_sdk.errors import SettingError
 from ofr_sdk.jobs import job
-
-
-class Stopped(Exception):
-    pass
-
-
-def interrupt(restorer, source, output, after, **options):
-    def progress(done, total):
-        if done >= after:
-            raise Stopped
-
-    with pytest.raises(Stopped):
-        restorer.restore_file(source, output, progress=progress, **options)
-    assert not output.exists()
 
 
 def resume(restorer, source, output, **options):
@@ -116,12 +103,52 @@ def test_a_source_that_changes_under_the_job_stops_it(film, tmp_path):
         )
 
 
-def test_a_damaged_part_alone_is_redone(restorer, film, unbroken, tmp_path):
-    output = tmp_path / "out.mkv"
+@pytest.mark.parametrize("touch", [lambda path: path.chmod(0o444), lambda p: os.link(p, f"{p}2")])
+def test_a_new_mode_or_link_is_no_change_to_the_source(film, tmp_path, monkeypatch, touch):
+    monkeypatch.setattr(job, "COPY_PART", 16)
+    source = shutil.copy(film, tmp_path / "a.mkv")
+    films.copier().restore_file(
+        source, tmp_path / "out.mkv", progress=lambda done, _: done == 5 and touch(source)
+    )
+    source = shutil.copy(film, tmp_path / "b.mkv")
+    interrupt(films.copier(1), source, tmp_path / "again.mkv", 20)
+    touch(source)
+    assert resume(films.copier(), source, tmp_path / "again.mkv")[0][:2] == [16, 17]
+
+
+def test_a_source_rewritten_under_the_job_behind_the_same_date_stops_it(film, tmp_path):
+    source = tmp_path / "in.nut"
+    ffmpeg("-i", film, "-c:v", "rawvideo", source)
+    before = source.stat()
+
+    def rewrite(done, total):
+        if done == 40:
+            zero(source)
+            os.utime(source, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    with pytest.raises(MediaError, match="changed while"):
+        films.copier(1).restore_file(source, tmp_path / "out.mkv", progress=rewrite)
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "damage"),
+    [
+        ("out.mkv", "parts/*010.picture", lambda path: os.truncate(path, 100)),
+        ("out.mkv", "parts/*010.picture", zero),
+        ("out.mkv", "parts/*010.json", lambda path: path.write_text("{}")),
+        ("out.mkv", "parts/*010.json", lambda p: p.write_text(p.read_text().replace("12", "13"))),
+        ("out", "output/*012.tif", zero),
+    ],
+)
+def test_a_damaged_part_alone_is_redone(film, tmp_path, monkeypatch, name, file, damage):
+    monkeypatch.setattr(job, "COPY_PART", 10)
+    restorer = films.copier()
+    output = tmp_path / name
     interrupt(restorer, film, output, 35)
-    os.truncate(next(tmp_path.glob(".*/*/parts/*010.picture")), 100)
+    damage(next(tmp_path.glob(f".*/*/{file}")))
+    (tmp_path / f".{name}.ofr-work/lock").write_bytes(b"junk" * 999)
     assert resume(restorer, film, output)[0] == [10, *range(11, 21), 30, *range(31, 41)]
-    assert output.read_bytes() == unbroken[0].read_bytes()
+    assert samples(output) == samples(film)
 
 
 def test_a_plain_copy_resumes_too(film, tmp_path, monkeypatch):
@@ -130,22 +157,6 @@ def test_a_plain_copy_resumes_too(film, tmp_path, monkeypatch):
     seen, record = resume(films.copier(), film, tmp_path / "out.mkv")
     assert (seen[:2], record["cuts"]) == ([16, 17], [])
     assert samples(tmp_path / "out.mkv") == samples(film)
-
-
-def test_a_kill_while_frames_are_moved_into_place_is_made_good(film, tmp_path, monkeypatch):
-    output, move = tmp_path / "out", shutil.move
-    output.mkdir()
-
-    def move_a_few(old, new):
-        if len(frame_files(output)) == 5:
-            raise Stopped
-        move(old, new)
-
-    with monkeypatch.context() as patch, pytest.raises(Stopped):
-        patch.setattr(shutil, "move", move_a_few)
-        films.copier().restore_file(film, output)
-    assert resume(films.copier(), film, output)[0] == []
-    assert len(frame_files(output)) == 40
 
 
 def test_two_jobs_cannot_share_an_output(film, tmp_path):

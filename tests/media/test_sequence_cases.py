@@ -159,18 +159,14 @@ def test_what_frames_cannot_hold_is_named(cases, copy, tmp_path):
     assert all(lost in note for lost in ("sound stream 1", "subtitle", "notes.txt", "chapters"))
 
 
-def test_overwriting_leaves_no_old_frames_and_spares_other_files(cases, copy, tmp_path):
+def test_overwriting_a_range_spares_other_frames_and_files(cases, copy, tmp_path):
     source, output = cases / "sequences/dpx16", tmp_path / "out"
     copy(source, output)
     (output / "notes.txt").write_text("mine")
     with pytest.raises(MediaError, match="--overwrite"):
         copy(source, output, frames=(2, 4))
     copy(source, output, frames=(2, 4), overwrite=True)
-    assert sorted(p.name for p in output.iterdir()) == [
-        "notes.txt",
-        "scan.0003.dpx",
-        "scan.0004.dpx",
-    ]
+    assert sorted(p.name for p in output.iterdir()) == ["notes.txt", *names(source)]
 
 
 @pytest.mark.parametrize(

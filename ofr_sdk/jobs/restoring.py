@@ -1,0 +1,26 @@
+"""What a job needs of whatever restores its frames. `Restorer` is one such thing."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from ofr_sdk.backends.base import Runner
+    from ofr_sdk.engine import Engine
+    from ofr_sdk.strengths import Strengths
+
+
+class Restoring(Protocol):
+    engine: Engine
+    strengths: Strengths
+    as_published: bool
+    interlaced: bool | None
+    threads: int
+
+    @property
+    def runner(self) -> Runner: ...
+
+    def process(
+        self, stream: Any, *, details: bool = False, interlaced: bool | None = None
+    ) -> Generator[Any, None, None]: ...
