@@ -90,8 +90,9 @@ class Request:
 
 def is_engine_of(made: Record, engine: Engine) -> bool:
     """Whether this engine made the record's output. Its form for a GPU is the same engine."""
-    old = made["engine"]["sha256"]
-    return bool(old == engine.sha256 or old == engine.for_gpu().sha256)
+    old = made["engine"]
+    form = engine if old.get("precision") == engine.manifest.precision else engine.for_gpu()
+    return bool(old["sha256"] == form.sha256)
 
 
 def _shown(value: object, most: int = 40) -> str:

@@ -43,7 +43,6 @@ class Archive:
         if options["overwrite"] and frames == (0, None) and "s_0086400.png" in new:
             self.doomed |= {f"s_00864{n:02}.png" for n in range(7)} - new.keys()
         finished = False
-        print(source.name, output.name, options)
         if chance() < 0.5:
             killed = run_until(self.random.randrange(30), command) == KILLED
             self.check(before, new, options["overwrite"])
@@ -57,6 +56,8 @@ class Archive:
             assert finished or pictures_in(self.out) == before
         self.check(before, new, options["overwrite"])
         assert not finished or new.items() <= pictures_in(self.out).items()
+        if not any(self.out.glob("*.ofr-unfinished")):
+            self.doomed = set()
         return finished
 
     def attempt(self, command, second=False):
@@ -87,7 +88,6 @@ class Archive:
         assert all(now[name] == new[name] for name in now.keys() - before.keys())
         if not any(self.out.glob("*.ofr-unfinished")):
             assert recorded_frames(self.out) == sorted(now.keys() - self.strays.keys())
-            self.doomed = {name for name in self.doomed if name not in new and name in now}
         assert [pictures_in(source) for source in self.sources] == self.originals
 
 
