@@ -57,7 +57,7 @@ def restore_folder(
         format: The outputs' extension. By default video gives "mkv", and frames keep their kind.
         workers: At most this many at once. By default one for each GPU, or else for each core.
         ray: A Ray cluster's address, "auto" for the one that is running, or "local" to start one.
-        split: Share a reel between workers, at cuts that are at least this many frames apart.
+        split: Share a reel between workers, in spans of at least this many frames.
             The default is 2000 on a cluster or several GPUs, and otherwise not to split.
         on_outcome: Called as each item ends.
         settings: The options of `Restorer` and of `Restorer.restore_file`.

@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--split",
         type=int,
         metavar="FRAMES",
-        help="share reels between workers, at cuts at least this far apart "
+        help="share reels between workers, in spans of at least this many frames "
         "(default: 2000 on Ray or several GPUs)",
     )
     _restoring.add_options(parser)

@@ -9,15 +9,25 @@ from pathlib import Path
 from typing import Any
 
 import av
+import numpy as np
 
 from ofr_sdk.errors import MediaError
-from ofr_sdk.jobs import record
+from ofr_sdk.jobs import record, repairs
 from ofr_sdk.jobs.checksums import combined, listing, total_bytes
 from ofr_sdk.jobs.claim import Claim
-from ofr_sdk.jobs.joining import joined_record, kept_evidence
+from ofr_sdk.jobs.joining import joined_record, kept_evidence, kept_repairs
 from ofr_sdk.jobs.publishing import publish
 from ofr_sdk.jobs.request import Request
-from ofr_sdk.jobs.sidecars import CHECKSUMS, COMPARISON, MASKS, RECORD, REPORT, beside, names_folder
+from ofr_sdk.jobs.sidecars import (
+    CHECKSUMS,
+    COMPARISON,
+    MASKS,
+    RECORD,
+    REPAIRS,
+    REPORT,
+    beside,
+    names_folder,
+)
 from ofr_sdk.jobs.workspace import Part, Workspace
 from ofr_sdk.jobs.writer import PICTURE, Products, writing
 from ofr_sdk.media.reading.video import VideoSource
@@ -68,6 +78,7 @@ class Assembly:
         rows = [row for part in parts for row in part.frames]
         timeline = self._timed(rows)
         late = [note for track in self._muxers for note in self._mux(track, parts, timeline)]
+        late += _area_doubts(rows)
         for note in late:
             log.warning("%s: %s", self._source.path, note)
         notes = [*facts["notes"], *(note for part in parts for note in part.notes), *late]
@@ -83,9 +94,8 @@ class Assembly:
                 "engine": parts[-1].engine,
                 "notes": list(dict.fromkeys(notes)),
                 "other_runs": [],
-                "cuts": [row["index"] for row in rows if row["cut"]],
-                "frames": rows,
             }
+            made |= record.summary(rows)
             if self._products.report:
                 from ofr_sdk.jobs.report import write_report
 
@@ -93,7 +103,7 @@ class Assembly:
             work.hold_frames()
             claim = self._claim(parts[-1].stop)  # something may have taken a name meanwhile
             staged = {name: path for name, (path, _) in files.items()}
-            made, sidecars = self._completed(made, staged, claim)
+            made, sidecars = self._completed(made, parts, staged, claim)
             claim.check_sidecars(list(sidecars))
         try:
             publish(made, staged, sidecars, claim, work, self._request.checksums)
@@ -141,7 +151,7 @@ class Assembly:
         return record.files(path, checksum, total_bytes(files), len(files)) | self._picture
 
     def _completed(
-        self, made: record.Record, staged: dict[str, Path], claim: Claim
+        self, made: record.Record, parts: list[Part], staged: dict[str, Path], claim: Claim
     ) -> tuple[record.Record, dict[str, Path]]:
         """The record of all that will be at the output, and its new sidecars by their endings."""
         work, folder, label = self._work, self._destination.folder, claim.label
@@ -161,12 +171,28 @@ class Assembly:
             way = f"{label.name}/" if names_folder(label, folder) else ""
             sums = {way + row["file"]: row["sha256"] for row in made["frames"]}
             (work.path / CHECKSUMS).write_bytes(listing(sums))
-        sidecars = {}
-        for kind, ending in self._endings(claim, span[1]).items():
+        sidecars, endings = {}, self._endings(claim, span[1])
+        if repairs.save(work.path / REPAIRS, self._repairs(parts, claim, made["notes"])):
+            endings[REPAIRS] = REPAIRS
+        for kind, ending in endings.items():
             sidecars[ending] = work.path / kind
             listed[ending] = {"sha256": work.seal(work.path / kind)}
             listed[ending] |= {"frames": span} if kind in self._evidence else {}
         return made | {"sidecars": listed}, sidecars
+
+    def _repairs(self, parts: list[Part], claim: Claim, notes: list[str]) -> Iterator[np.ndarray]:
+        """The pieces of the output's table of repairs."""
+        old = kept_repairs(claim.joined, self._request.checksums) if claim.joined else None
+        if claim.joined and old is None:
+            notes.append("the list of the other frames' repairs was damaged, and is left out")
+            log.warning("%s: %s", self._destination.path, notes[-1])
+        old = np.empty(0, repairs.ROW) if old is None else old
+        kept = [row["index"] for row in claim.kept]
+        yield from repairs.of_frames(old, [index for index in kept if index < self._first])
+        for part in parts:
+            if any(row["repairs"] for row in part.frames):
+                yield np.load(self._work.file(part.start, REPAIRS))
+        yield from repairs.of_frames(old, [index for index in kept if index > self._first])
 
     def _mux(self, track: str, parts: list[Part], timeline: Timeline) -> list[str]:
         output = self._destination.path
@@ -186,3 +212,14 @@ class Assembly:
             path.unlink(missing_ok=True)
             with writing(output, f"frame {reached}"):
                 raise
+
+
+def _area_doubts(rows: list[record.Row]) -> list[str]:
+    """One note for all the frames whose picture may still hold a border."""
+    doubtful = [row["index"] for row in rows if row.get("area_doubtful")]
+    if not doubtful:
+        return []
+    return [
+        f"the picture area is in doubt in {len(doubtful)} frames, from frame {doubtful[0]}; "
+        "--area X,Y,W,H states it"
+    ]

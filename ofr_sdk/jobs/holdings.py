@@ -17,6 +17,7 @@ from ofr_sdk.jobs.sidecars import (
     COMPARISON,
     MASKS,
     RECORD,
+    REPAIRS,
     REPORT,
     UNFINISHED,
     beside,
@@ -73,6 +74,13 @@ class Holding:
         if self.record.get("format_version") == 1:
             return [end for flag, end in _FLAGS.items() if self.record["settings"].get(flag)]
         return list(self.record.get("sidecars", ()))
+
+    @property
+    def repair_checksums(self) -> list[str]:
+        """Those that its table of repairs may have: while a range joins it, the old one too."""
+        listed = self.record.get("sidecars", {}).get(REPAIRS)
+        earlier = self.record["unfinished"]["repairs"] if self.unfinished else []
+        return [*earlier, *([listed["sha256"]] if listed else [])]
 
     def is_untouched(self) -> bool:
         """Whether the files' sizes and dates are still those that the job left."""

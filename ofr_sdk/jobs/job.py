@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 import logging
-from bisect import bisect
-from collections import deque
-from collections.abc import Callable, Collection, Generator, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
-from itertools import groupby, islice
 from pathlib import Path
 from threading import Event
 from typing import Self
 
 import av
-import numpy as np
 
 from ofr_sdk import __version__
-from ofr_sdk.errors import EngineError, FrameError, MediaError
+from ofr_sdk.errors import MediaError
 from ofr_sdk.jobs import evidence, notes, record
 from ofr_sdk.jobs.assembly import Assembly
 from ofr_sdk.jobs.checksums import Checksums
@@ -28,33 +23,21 @@ from ofr_sdk.jobs.holdings import Holding, holdings_at
 from ofr_sdk.jobs.opening import open_source
 from ofr_sdk.jobs.options import Options
 from ofr_sdk.jobs.origin import Origin
+from ofr_sdk.jobs.rendering import Renderer, Span
 from ofr_sdk.jobs.request import Request
 from ofr_sdk.jobs.restoring import Restoring
 from ofr_sdk.jobs.sidecars import COMPARISON, MASKS
-from ofr_sdk.jobs.workspace import Workspace
+from ofr_sdk.jobs.workspace import Part, Workspace
 from ofr_sdk.jobs.writer import PICTURE, PartWriter, Products
 from ofr_sdk.media.writing.encoding import plan
 from ofr_sdk.pipeline.tasks import Inline
-from ofr_sdk.results import Restored
 
 Progress = Callable[[int, int | None], object]
 
-COPY_PART = 240
-"""With restoration off no frame depends on another, so work is saved after this many."""
 PREVIEW_BYTES = 2**30
 """A frame range of a larger source does not wait for all of it to be hashed."""
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Span:
-    """Frames from one cut up to a later one, which any worker can restore alone."""
-
-    start: int
-    stop: int | None = None
-    stamp: int | None = None
-    """The first frame's timestamp, if it is known."""
 
 
 class Job:
@@ -82,9 +65,7 @@ class Job:
     def _plan(self, output: Path) -> None:
         source, options, restorer = self._source, self._options, self._restorer
         self._first, self._stop = options.frames
-        self._by_field = (
-            source.reel.interlaced if restorer.interlaced is None else restorer.interlaced
-        )
+        self._renderer = Renderer(restorer, source, options)
         destination = self._destination = Destination(output, source, options.codec)
         encoding, losses = plan(destination.codec, source.reel, output)
         encodings = {PICTURE: encoding}
@@ -149,15 +130,16 @@ class Job:
         return None
 
     def spans(self, length: int) -> list[Span]:
-        """Divide what is left of the job at cuts, into spans of `length` frames or more."""
+        """Divide what is left of the job into spans of `length` frames or more."""
         with self._work.held("divide"):
             self._check()
             self._work.open(self._origin)
             with self._hashing():
-                return self._divide(length)
+                stop = self._first + (self._total or 0)
+                return self._renderer.spans(self._saved_to(), stop, length)
 
     def restore(self, span: Span) -> None:
-        """Add the span's missing shots to the workspace."""
+        """Add the span's missing parts to the workspace."""
         with self._work.held(str(span.start)):
             self._restore(span, None)
 
@@ -186,41 +168,21 @@ class Job:
         work.discard()
         return made
 
-    def _divide(self, length: int) -> list[Span]:
-        start = max((part.stop for part in self._work.parts(self._first)), default=self._first)
-        left = (self._total or 0) + self._first - start
-        if self._restorer.strengths.off or self._restorer.as_published or left < 2 * length:
-            return []
-        stamps: list[int | None] = []
-
-        def pictures(run: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
-            for frame in run:
-                stamps.append(frame.pts)
-                yield frame
-
-        starts = [start]
-        with closing(self._runs(Span(start))) as runs:
-            for first, run in runs:
-                cuts = self._restorer.find_cuts(pictures(run), interlaced=self._by_field)
-                for cut in first, *(first + cut for cut in cuts):
-                    if cut - starts[-1] >= length:
-                        starts.append(cut)
-        trusted = len(set(stamps) - {None}) == len(stamps) and stamps == sorted(stamps)  # type: ignore[type-var]
-        return [
-            Span(first, stop, stamps[first - start] if trusted else None)
-            for first, stop in zip(starts, [*starts[1:], None], strict=True)
-        ]
-
     def _restore(self, span: Span, progress: Progress | None) -> None:
-        at: int | None = span.start
-        while at is not None and (span.stop is None or at < span.stop):
-            if part := self._work.part(at):
-                at = None if part.last else part.stop
+        rest = span
+        while span.stop is None or rest.start < span.stop:
+            part = self._work.part(rest.start)
+            if part:
                 self._report(progress, part.stop)
             else:
-                at = self._restore_missing(
-                    span if at == span.start else Span(at, span.stop), progress
-                )
+                part = self._restore_missing(rest, progress)
+            if not part or part.last:
+                return
+            rest = Span(part.stop, span.stop, part.before_cut)
+
+    def _saved_to(self) -> int:
+        """The first frame that has still to be restored."""
+        return max((part.stop for part in self._work.parts(self._first)), default=self._first)
 
     def _check(self) -> list[Holding]:
         """Raise now what would be raised at the end. Returns the source's own records."""
@@ -236,11 +198,11 @@ class Job:
         path = self._source.path
         for note in self._notes:
             log.warning("%s: %s", path, note)
-        if self._by_field:
+        if self._renderer.by_field:
             log.info("%s: it is interlaced, and is restored by field", path)
         if self._work.has_other_work():
             log.info("%s: unfinished work on another source or other settings is not used", path)
-        if done := max((part.stop for part in self._work.parts(self._first)), default=0):
+        if (done := self._saved_to()) > self._first:
             log.info("%s: resuming at frame %d", path, done)
 
     @contextmanager
@@ -258,74 +220,29 @@ class Job:
             finally:
                 stop.set()
 
-    def _restore_missing(self, span: Span, progress: Progress | None) -> int | None:
-        """Restore up to the first cut at which work can stop. Returns it, or None at the end."""
-        source, threads = self._source, self._restorer.threads
+    def _restore_missing(self, span: Span, progress: Progress | None) -> Part | None:
+        """Restore up to the span's end, or to a part that is saved. Returns the last new part."""
+        source, renderer, restorer = self._source, self._renderer, self._restorer
         watch, index = notes.FieldWatch(source.reel), None
         with (
-            PartWriter(self._work, source, self._products, threads) as writer,
-            closing(self._restored(span, watch)) as frames,
+            PartWriter(self._work, source, self._products, restorer.threads) as writer,
+            closing(renderer.frames(span, watch, self._products.need_previews)) as frames,
         ):
             for restored, before in frames:
                 index = restored.index
-                copied = self._restorer.strengths.off and index % COPY_PART == 0
-                if index > span.start and (restored.cut or copied):
-                    writer.end_part(record.engine(self._restorer), list(watch.notes), last=False)
-                    if index >= (span.stop or index + 1) or self._work.part(index):
-                        return index
+                if index > span.start and renderer.can_stop_before(restored):
+                    writer.end_part(record.engine(restorer), watch.notes, before_cut=restored.cut)
+                    if self._work.part(index):
+                        break
                 writer.add(restored, before)
                 self._report(progress, index + 1)
-            if index is None:
-                raise MediaError(f"{source.path}: it ends before frame {span.start}")
-            writer.end_part(record.engine(self._restorer), watch.notes, last=True)
-        return None
-
-    def _restored(
-        self, span: Span, watch: notes.FieldWatch
-    ) -> Generator[tuple[Restored, np.ndarray | None], None, None]:
-        """Each restored frame, numbered within the source, and the preview of what it was."""
-        source, off = self._source, self._restorer.strengths.off
-        previews: deque[np.ndarray | None] = deque()
-        watching = not (self._by_field or self._options.fields)
-
-        def observed(run: Iterator[av.VideoFrame], first: int) -> Iterator[av.VideoFrame]:
-            for index, frame in enumerate(run, first):
-                if watching and (note := watch.look(frame, index)):
-                    log.warning("%s: %s", source.path, note)
-                wanted = self._products.need_previews
-                previews.append(evidence.preview(frame, source.reel) if wanted else None)
-                yield frame
-
-        with closing(self._runs(span)) as runs:
-            for first, run in runs:
-                frames = observed(run, first)
-                if off:
-                    results = (Restored(frame, index) for index, frame in enumerate(frames))
-                else:
-                    results = self._restorer.process(
-                        frames, details=True, interlaced=self._by_field
-                    )
-                opens_shot = first > self._first and (first in source.gaps or not off)
-                try:
-                    with closing(results):
-                        for result in results:
-                            cut = result.cut or (opens_shot and not result.index)
-                            yield (
-                                replace(result, index=first + result.index, cut=cut),
-                                previews.popleft(),
-                            )
-                except (FrameError, EngineError) as error:
-                    counted = f"counting from frame {first}, " if first else ""
-                    raise type(error)(f"{source.path}: {counted}{error}") from error
-
-    def _runs(self, span: Span) -> Generator[tuple[int, Iterator[av.VideoFrame]], None, None]:
-        """The frames from the span's start to the job's end, in runs that no gap breaks."""
-        gaps = sorted(self._source.gaps)
-        with closing(self._source.frames(span.start, span.stamp)) as frames:
-            count = None if self._stop is None else self._stop - span.start
-            numbered = enumerate(islice(frames, count), span.start)
-            for passed, run in groupby(numbered, lambda pair: bisect(gaps, pair[0])):
-                yield max([span.start, *gaps[:passed][-1:]]), (frame for _, frame in run)
+            else:
+                if index is not None:
+                    writer.end_part(record.engine(restorer), watch.notes, renderer.is_last(index))
+        # A later span may lie past the end, if the source's header promised too many frames.
+        if span.start == self._first and not writer.last_part:
+            raise MediaError(f"{source.path}: it ends before frame {span.start}")
+        return writer.last_part
 
     @property
     def _total(self) -> int | None:

@@ -6,10 +6,14 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
+
+from ofr_sdk.jobs import repairs
+from ofr_sdk.jobs.checksums import Checksums
 from ofr_sdk.jobs.holdings import Holding
-from ofr_sdk.jobs.record import Record, Row
+from ofr_sdk.jobs.record import Record, Row, summary
 from ofr_sdk.jobs.request import Request, is_engine_of
-from ofr_sdk.jobs.sidecars import EVIDENCE, beside
+from ofr_sdk.jobs.sidecars import EVIDENCE, RECORD, REPAIRS, beside
 
 _RUN = ("created", "versions", "source", "engine", "settings", "notes", "history")
 """The fields that say how frames were made."""
@@ -54,9 +58,8 @@ def joined_record(new: Record, reel: Holding, kept: list[Row], request: Request)
         | {
             "settings": main["settings"] | {"frames": extent},
             "other_runs": [run | {"ranges": _ranges(frames)} for run, frames in others],
-            "cuts": [row["index"] for row in rows if row["cut"]],
-            "frames": rows,
         }
+        | summary(rows)
     )
 
 
@@ -74,6 +77,15 @@ def kept_evidence(reel: Holding, kept: list[Row]) -> dict[str, tuple[int, int]]:
         for ending, (first, stop) in spans.items()
         if any(first <= row["index"] < stop for row in kept)
     }
+
+
+def kept_repairs(reel: Holding, checksums: Checksums) -> np.ndarray | None:
+    """The reel's table of repairs; None if it fails its check."""
+    if REPAIRS not in reel.sidecars:
+        return np.empty(0, repairs.ROW)
+    if any(checksums.holds(beside(reel.label, REPAIRS), one) for one in reel.repair_checksums):
+        return repairs.load(beside(reel.label, RECORD))
+    return None
 
 
 def _run(made: Record) -> dict[str, Any]:

@@ -34,7 +34,12 @@ def publish(
     """Move `files` (by name) and `sidecars` (by ending) out of the workspace, then write `made`."""
     folder, label = work.folder, claim.label
     marker = marker_for(label, folder)
-    pending = {"warning": _WARNING, "work": work.path.name, "leftovers": [*claim.leftovers.items()]}
+    pending = {
+        "warning": _WARNING,
+        "work": work.path.name,
+        "leftovers": list(claim.leftovers.items()),
+        "repairs": claim.joined.repair_checksums if claim.joined else [],
+    }
     is_new, was_marked = not folder.exists(), os.path.lexists(marker)
     _write((work.output if is_new else folder) / marker.name, {"unfinished": pending} | made, work)
     moves = [(path, folder / name) for name, path in files.items() if path != folder / name]

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import platform
 import sys
-from dataclasses import asdict
+from collections.abc import Iterator
 from datetime import UTC, datetime
-from itertools import takewhile
+from itertools import accumulate, groupby, takewhile
 from pathlib import Path
 from typing import Annotated, Any, NotRequired, TypedDict
 
@@ -78,6 +78,7 @@ class _Sidecar(_Checked):
 class _Unfinished(TypedDict):
     work: str
     leftovers: list[tuple[_Name, str]]
+    repairs: list[str]
 
 
 class _Head(_Run):
@@ -123,8 +124,7 @@ def heading() -> Record:
 
 
 def settings(restorer: Restoring, options: Options) -> dict[str, Any]:
-    chosen = {"as_published": restorer.as_published, "interlaced": restorer.interlaced}
-    plain = asdict(restorer.strengths) | chosen | options.settings()
+    plain = restorer.settings() | options.settings()
     return dict(json.loads(json.dumps(plain)))  # as it is read back, to compare equal
 
 
@@ -144,6 +144,17 @@ def engine(restorer: Restoring) -> dict[str, Any]:
     }
 
 
+def summary(rows: list[Row]) -> Record:
+    """`frames`, and the fields that are drawn from it."""
+    areas = []
+    for _, same in groupby(_shots(rows), lambda pair: (pair[0], *_area(pair[1]))):
+        first, *rest = (row for _, row in same)
+        box, doubtful = _area(first)
+        frames = [first["index"], (rest or [first])[-1]["index"] + 1]
+        areas += [{"frames": frames, "box": box, "doubtful": doubtful}] if box else []
+    return {"cuts": [row["index"] for row in rows if row["cut"]], "areas": areas, "frames": rows}
+
+
 def files(path: Path, sha256: str | None, size: int, count: int) -> dict[str, Any]:
     return {"path": str(path.absolute()), "sha256": sha256, "bytes": size, "files": count}
 
@@ -157,6 +168,15 @@ def picture(reel: Reel) -> dict[str, Any]:
         "pixel_shape": reel.pixel_shape and str(reel.pixel_shape),
         "interlaced": reel.interlaced,
     }
+
+
+def _shots(rows: list[Row]) -> Iterator[tuple[int, Row]]:
+    """Each row, with the number of its shot."""
+    return zip(accumulate(int(row["cut"]) for row in rows), rows, strict=True)
+
+
+def _area(row: Row) -> tuple[list[int] | None, bool]:
+    return row.get("area"), row.get("area_doubtful", False)
 
 
 def _read(path: Path, rows: bool) -> Record:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
@@ -21,6 +21,16 @@ class Restoring(Protocol):
     @property
     def runner(self) -> Runner: ...
 
+    def settings(self) -> dict[str, Any]: ...
+
     def process(
-        self, stream: Any, *, details: bool = False, interlaced: bool | None = None
+        self,
+        stream: Any,
+        *,
+        details: bool = ...,
+        interlaced: bool | None = ...,
+        first: int = ...,
+        wanted: tuple[int, int | None] = ...,
     ) -> Generator[Any, None, None]: ...
+
+    def find_cuts(self, stream: Any, *, interlaced: bool = ...) -> Iterator[int]: ...

@@ -38,6 +38,8 @@ class Part:
     """As the record has it. A back end that fails at the first frame gives way to another."""
     notes: list[str] = field(default_factory=list)
     last: bool = False
+    before_cut: bool = False
+    """Whether the next frame is known to begin a shot."""
 
     @property
     def stop(self) -> int:

@@ -1,10 +1,10 @@
-"""Restored frames on their way into the workspace, a shot at a time."""
+"""Restored frames on their way into the workspace, a part at a time."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,9 +12,9 @@ import av
 import numpy as np
 
 from ofr_sdk.errors import MediaError
-from ofr_sdk.jobs import evidence
+from ofr_sdk.jobs import evidence, repairs
 from ofr_sdk.jobs.destination import Destination
-from ofr_sdk.jobs.sidecars import COMPARISON, MASKS
+from ofr_sdk.jobs.sidecars import COMPARISON, MASKS, REPAIRS
 from ofr_sdk.jobs.workspace import Part, Workspace
 from ofr_sdk.media.overlap import Lane
 from ofr_sdk.media.reading.source import Source
@@ -66,6 +66,9 @@ class PartWriter:
         self._frame_lane = Lane(threads, reel.frame_bytes, ordered=False)
         self._stills = evidence.Stills(work.path / "stills")
         self._part: Part | None = None
+        self.last_part: Part | None = None
+        """The last that was saved, once the writer has been left."""
+        self._repairs: list[np.ndarray] = []
         self._tracks: dict[str, PacketWriter] = {}
         self._files: list[Path] = []
         self._sealed: dict[
@@ -76,8 +79,12 @@ class PartWriter:
         """`before` is the source frame's preview, if the products need one."""
         self._lane.submit(self._add, restored, before)
 
-    def end_part(self, engine: dict[str, Any], notes: list[str], last: bool) -> None:
-        self._lane.submit(self._end_part, engine, notes, last)
+    def end_part(
+        self, engine: dict[str, Any], notes: list[str], last: bool = False, before_cut: bool = False
+    ) -> None:
+        """Save the frames added since the last call as a `Part`, with these fields."""
+        facts = {"engine": engine, "notes": list(notes), "last": last, "before_cut": before_cut}
+        self._lane.submit(self._end_part, facts)
 
     def __enter__(self) -> Self:
         return self
@@ -106,7 +113,13 @@ class PartWriter:
                 "repaired_area": round(float(restored.repaired_area), 7),
                 "flicker_gain": round(float(restored.flicker_gain), 5),
                 "flicker_offset": round(float(restored.flicker_offset), 5),
+                "repairs": len(restored.repairs),
+                "area": restored.area and [int(side) for side in restored.area],
             }
+            if restored.area_doubtful:
+                row["area_doubtful"] = True
+            if restored.repairs:
+                self._repairs.append(repairs.table_of(index, restored.repairs))
             if MASKS in self._tracks:
                 self._tracks[MASKS].write(evidence.mask_frame(restored.masks, self._reel), index)
             if before is not None:
@@ -137,14 +150,17 @@ class PartWriter:
                 file.writelines(self._encode_still(frame, index))
             self._sealed[path] = self._work.seal(path)
 
-    def _end_part(self, engine: dict[str, Any], notes: list[str], last: bool) -> None:
-        part = self._part
-        assert part
-        part.engine, part.notes, part.last = engine, notes, last
+    def _end_part(self, facts: dict[str, Any]) -> None:
+        assert self._part
+        part = replace(self._part, **facts)
         with writing(self._output, f"frame {part.stop - 1}"):
             self._frame_lane.drain()
             for track in self._tracks.values():
                 track.finish()
+            if self._repairs:
+                self._files.append(self._work.file(part.start, REPAIRS))
+                repairs.save(self._files[-1], self._repairs)
             sealed = self._sealed | {file: self._work.seal(file) for file in self._files}
             self._work.commit(part, sealed)
         self._part, self._tracks, self._files, self._sealed = None, {}, [], {}
+        self._repairs, self.last_part = [], part

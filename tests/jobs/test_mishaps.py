@@ -9,7 +9,7 @@ from support import films
 from support.mishaps import KILLED, pictures_in, recorded_frames, run_until, scan, zero
 
 from ofr_sdk import MediaError
-from ofr_sdk.jobs import job
+from ofr_sdk.jobs import rendering
 
 STEPS = 25
 
@@ -93,6 +93,6 @@ class Archive:
 
 @pytest.mark.parametrize("seed", range(6))
 def test_no_finished_frame_is_lost_and_every_record_is_true(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(job, "COPY_PART", 2)
+    monkeypatch.setattr(rendering, "COPY_PART", 2)
     archive = Archive(tmp_path, seed)
     assert sum(archive.step() for _ in range(STEPS)) >= 3

@@ -18,7 +18,7 @@ from support.mishaps import interrupt, zero
 from ofr_sdk import MediaError, Restorer
 from ofr_sdk.cli import main
 from ofr_sdk.errors import SettingError
-from ofr_sdk.jobs import job
+from ofr_sdk.jobs import job, rendering
 
 
 def resume(restorer, source, output, **options):
@@ -105,7 +105,7 @@ def test_a_source_that_changes_under_the_job_stops_it(film, tmp_path):
 
 @pytest.mark.parametrize("touch", [lambda path: path.chmod(0o444), lambda p: os.link(p, f"{p}2")])
 def test_a_new_mode_or_link_is_no_change_to_the_source(film, tmp_path, monkeypatch, touch):
-    monkeypatch.setattr(job, "COPY_PART", 16)
+    monkeypatch.setattr(rendering, "COPY_PART", 16)
     source = shutil.copy(film, tmp_path / "a.mkv")
     films.copier().restore_file(
         source, tmp_path / "out.mkv", progress=lambda done, _: done == 5 and touch(source)
@@ -141,7 +141,7 @@ def test_a_source_rewritten_under_the_job_behind_the_same_date_stops_it(film, tm
     ],
 )
 def test_a_damaged_part_alone_is_redone(film, tmp_path, monkeypatch, name, file, damage):
-    monkeypatch.setattr(job, "COPY_PART", 10)
+    monkeypatch.setattr(rendering, "COPY_PART", 10)
     restorer = films.copier()
     output = tmp_path / name
     interrupt(restorer, film, output, 35)
@@ -152,7 +152,7 @@ def test_a_damaged_part_alone_is_redone(film, tmp_path, monkeypatch, name, file,
 
 
 def test_a_plain_copy_resumes_too(film, tmp_path, monkeypatch):
-    monkeypatch.setattr(job, "COPY_PART", 16)
+    monkeypatch.setattr(rendering, "COPY_PART", 16)
     interrupt(films.copier(), film, tmp_path / "out.mkv", 20)
     seen, record = resume(films.copier(), film, tmp_path / "out.mkv")
     assert (seen[:2], record["cuts"]) == ([16, 17], [])
