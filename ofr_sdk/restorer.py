@@ -20,7 +20,7 @@ from ofr_sdk.pictures.view import parse_area
 from ofr_sdk.pipeline.scheduler import EVERY_FRAME, Scheduler, find_cuts
 from ofr_sdk.pipeline.stream import Copier, Scheduling, Stream, frames_of
 from ofr_sdk.results import Restored
-from ofr_sdk.strengths import Strengths
+from ofr_sdk.strengths import Strengths, strength
 
 if TYPE_CHECKING:
     from ofr_sdk.backends.base import Runner
@@ -46,6 +46,7 @@ class Restorer:
             engine says.
         area: The picture within the frame: "auto", "full" or (x, y, width, height). Samples
             outside it are copied, and have no say in any estimate.
+        stabilise: How much gate weave to remove, from 0 to 1. It resamples every pixel.
         as_published: Run the authors' own windows on RGB, with none of this package's scheduling.
         interlaced: Whether to restore by field. By default, as the first frame is flagged.
         threads: CPU threads. By default, all usable cores.
@@ -62,6 +63,7 @@ class Restorer:
         flicker: float | None = None,
         grain: float | None = None,
         area: str | Sequence[int] = "auto",
+        stabilise: float = 0.0,
         as_published: bool = False,
         interlaced: bool | None = None,
         threads: int | None = None,
@@ -69,9 +71,11 @@ class Restorer:
         given = {"dirt": dirt, "scratch": scratch, "flicker": flicker, "grain": grain}
         chosen = {name: value for name, value in given.items() if value is not None}
         self.area = parse_area(area)
-        if as_published and (Strengths(**chosen) != Strengths() or not isinstance(self.area, str)):
+        self.stabilise = strength("stabilise", stabilise)
+        plain = Strengths(**chosen) == Strengths() and isinstance(self.area, str) and not stabilise
+        if as_published and not plain:
             raise SettingError(
-                "as_published gives the authors' output, so it takes no strengths and no area"
+                "as_published gives the authors' output: it takes no strengths, area or stabilise"
             )
         if threads is not None and not (isinstance(threads, int) and threads >= 1):
             raise SettingError(f"threads must be a whole number from 1 up, not {threads!r}")
@@ -84,7 +88,7 @@ class Restorer:
         self._runner: Runner | None = None
         self._process = os.getpid()
         # Faults in the back end or the settings show now. A plain copy need not load either.
-        if not self.strengths.off or backend != "auto":
+        if not self.copies or backend != "auto":
             self._new_scheduler(False)
 
     @property
@@ -96,6 +100,11 @@ class Restorer:
         return self._runner
 
     @property
+    def copies(self) -> bool:
+        """Whether every frame comes out as it went in, with no engine loaded."""
+        return self.strengths.off and not self.stabilise
+
+    @property
     def delay(self) -> int:
         """A frame comes out before this many more have gone in."""
         return self._new_scheduler(False).delay
@@ -104,7 +113,7 @@ class Restorer:
         """All that shapes the restored frames, but for the engine, as data for JSON."""
         area = self.area if isinstance(self.area, str) else list(self.area)
         how = {"area": area, "as_published": self.as_published, "interlaced": self.interlaced}
-        return asdict(self.strengths) | how
+        return asdict(self.strengths) | how | {"stabilise": self.stabilise}
 
     def process(
         self,
@@ -220,13 +229,13 @@ class Restorer:
         survey: bool = False,
     ) -> Stream:
         self.reset()
-        copies = self.strengths.off and not survey
+        copies = self.copies and not survey
 
         def scheduler(by_field: bool) -> Scheduling:
             return Copier(first) if copies else self._new_scheduler(by_field, first, wanted)
 
         by_field = self.interlaced if interlaced is None else interlaced
-        self._stream = Stream(scheduler, by_field, pushed, first, wanted)
+        self._stream = Stream(scheduler, by_field, pushed, first, wanted, self.stabilise > 0)
         return self._stream
 
     def _notice_fork(self) -> None:
@@ -252,6 +261,7 @@ class Restorer:
             self.strengths,
             self.threads,
             area=self.area,
+            stabilise=self.stabilise,
             by_field=by_field,
             first=first,
             wanted=wanted,

@@ -34,3 +34,7 @@ class Restored:
     """The picture's x, y, width and height. All else was copied. None if restoration is off."""
     area_doubtful: bool = False
     """Whether something that may be a border was left within the area."""
+    transform: tuple[float, float, float, float, float, float] | None = None
+    """How `stabilise` moved the picture: (a, b, c, d, e, f) took the source's pixel x, y to
+    a * x + b * y + c, d * x + e * y + f. The masks moved too, but `repairs` keep the source's
+    places. None if the frame was not resampled."""

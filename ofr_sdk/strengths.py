@@ -9,6 +9,13 @@ from numbers import Real
 from ofr_sdk.errors import SettingError
 
 
+def strength(name: str, value: object) -> float:
+    """A setting that runs from 0 to 1. Raises SettingError for anything else."""
+    if not (isinstance(value, Real) and 0 <= float(value) <= 1):
+        raise SettingError(f"{name} must be a number from 0 to 1, not {value!r}")
+    return float(value)
+
+
 @dataclass(frozen=True)
 class Strengths:
     dirt: float = 1.0
@@ -18,9 +25,7 @@ class Strengths:
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            if not (isinstance(value, Real) and 0 <= float(value) <= 1):
-                raise SettingError(f"{name} must be a number from 0 to 1, not {value!r}")
-            object.__setattr__(self, name, float(value))
+            object.__setattr__(self, name, strength(name, value))
 
     @cached_property
     def all_equal(self) -> bool:

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-_FREE = 1e4  # the variance of a track's mean, which is anything
+_FREE = 1e4  # the variance of a track's mean or slope, where that may be anything
+_HESITANCY = 0.4  # scales the evidence, so that one guess gives way to another over several frames
 
 
 class Guess(NamedTuple):
@@ -25,20 +26,30 @@ class Guess(NamedTuple):
     frames: float
     """The time over which the trend changes."""
     log_prior: float
+    smooth: bool = False
+    """Whether the trend is a camera's path: any steady slope, and no sudden change of slope."""
 
 
-def jitter(track: np.ndarray, position: int, guesses: tuple[Guess, ...]) -> np.ndarray:
+def jitter(
+    track: np.ndarray,
+    position: int,
+    guesses: tuple[Guess, ...],
+    taper: tuple[int, int] | None = None,
+) -> np.ndarray:
     """The expected jitter at one frame of a (frames, kin, terms) track, as (kin, terms).
 
     Each term is judged by itself. Its kin, such as the three dyes, are taken to be equally smooth.
+    With `taper`, the trend does not twitch as frames enter and leave a sliding window: they count
+    for less up to so many before and after, and the guesses change slowly.
     """
     count, shape = len(track), track.shape[1:]
     columns = (track - track.mean(0)).reshape(count, -1)
     filters, precisions, log_priors = _processes(count, guesses)
     misfit = ((precisions @ columns) * columns).sum(1).reshape(-1, *shape).sum(1) + 1e-12
     evidence = log_priors[:, None] - (count - 1) / 2 * np.log(misfit)
-    belief = np.exp(evidence - evidence.max(0))
-    estimates = (filters[:, position] @ columns).reshape(-1, *shape)
+    belief = np.exp((evidence - evidence.max(0)) * (_HESITANCY if taper else 1))
+    weights = _tapered(count, position, guesses, taper) if taper else filters[:, position]
+    estimates = (weights @ columns).reshape(-1, *shape)
     return (belief[:, None] * estimates).sum(0) / belief.sum(0)
 
 
@@ -57,13 +68,32 @@ def precision(count: int, guess: Guess) -> np.ndarray:
 @lru_cache(maxsize=256)
 def _processes(count: int, guesses: tuple[Guess, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each guess: the filter that gives the jitter, the precision, and the log prior."""
-    lag = np.abs(np.subtract.outer(np.arange(count), np.arange(count)))
     filters, precisions, log_priors = [], [], []
     for guess in guesses:
-        noise = guess.memory**lag
-        reach = 3**0.5 * lag / guess.frames
-        total = noise + guess.variance * (1 + reach) * np.exp(-reach) + _FREE  # Matern 3/2
-        precisions.append(np.linalg.inv(total))
+        noise, trend = _covariances(count, guess)
+        precisions.append(np.linalg.inv(noise + trend))
         filters.append(noise @ precisions[-1])
-        log_priors.append(guess.log_prior - np.linalg.slogdet(total)[1] / 2)
+        log_priors.append(guess.log_prior - np.linalg.slogdet(noise + trend)[1] / 2)
     return np.stack(filters), np.stack(precisions), np.array(log_priors)
+
+
+@lru_cache(maxsize=1024)
+def _tapered(
+    count: int, position: int, guesses: tuple[Guess, ...], taper: tuple[int, int]
+) -> np.ndarray:
+    """For each guess, the weights that give one frame's jitter if far frames are less certain."""
+    lag = np.arange(count) - position
+    distance = np.minimum(np.abs(lag) / (np.where(lag < 0, *taper) + 1), 0.99)
+    doubt = np.diag(4 * np.tan(np.pi / 2 * distance**2) ** 2)
+    pairs = (_covariances(count, guess) for guess in guesses)
+    return np.stack([np.linalg.solve(n + doubt + trend, n[position]) for n, trend in pairs])
+
+
+def _covariances(count: int, guess: Guess) -> tuple[np.ndarray, np.ndarray]:
+    """The covariances of the jitter and of the trend: a Matern process of order 3/2 or 5/2."""
+    time = np.arange(count) - (count - 1) / 2
+    lag = np.abs(np.subtract.outer(time, time))
+    reach = (5 if guess.smooth else 3) ** 0.5 * lag / guess.frames
+    shape = (1 + reach + guess.smooth * reach**2 / 3) * np.exp(-reach)
+    free = _FREE * (1 + guess.smooth * np.outer(time, time))
+    return guess.memory**lag, guess.variance * shape + free

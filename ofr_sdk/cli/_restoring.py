@@ -28,6 +28,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="X,Y,W,H",
         help="the picture within the frame, or auto (the default), or full; the rest is copied",
     )
+    add("--stabilise", type=float, default=0.0, metavar="X", help="0 (the default) to 1: weave")
     add("--as-published", action="store_true", help="use the authors' own windows, on RGB")
     add("--threads", type=int, metavar="N", help="for each film (default: all cores between them)")
 
@@ -53,7 +54,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def restorer_options(args: argparse.Namespace) -> dict[str, Any]:
-    names = "engine", "backend", "area", "as_published", "threads", *STRENGTHS
+    names = "engine", "backend", "area", "stabilise", "as_published", "threads", *STRENGTHS
     return {name: getattr(args, name) for name in names}
 
 

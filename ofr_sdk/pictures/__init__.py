@@ -22,3 +22,12 @@ def picture_of(frame: Any) -> SamplePicture:
 
         return VideoPicture(frame)
     raise FrameError(f"expected a NumPy array or an av.VideoFrame, found {type(frame).__name__}")
+
+
+def planes_of(frame: Any) -> list[np.ndarray]:
+    """Writable views of the components of a frame that a picture gave, with any alpha last."""
+    if isinstance(frame, np.ndarray):
+        return list(np.moveaxis(np.atleast_3d(frame), 2, 0))
+    from ofr_sdk.pictures.video import layout
+
+    return layout(frame).views(frame)

@@ -66,6 +66,15 @@ class Coding:
         values = samples.astype(np.float32)
         return _power(values, 1 / GAMMA) if self.linear else values
 
+    def stored(self, values: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
+        """The inverse of `values` for component 0, rounded and clipped to what the type holds."""
+        if not self.bits:
+            limit = np.finfo(dtype).max
+            return np.clip(_power(values, GAMMA) if self.linear else values, -limit, limit)
+        (zero, span), depth = self.levels(0), cv2.CV_8U if dtype.itemsize == 1 else cv2.CV_16U
+        samples = np.minimum(cv2.addWeighted(values, span, values, 0, zero, dtype=depth), self.peak)
+        return samples << self.shift if self.shift else samples
+
     def shown(self, samples: np.ndarray, component: int = 0) -> np.ndarray:
         """`values` as the restorer sees them: floats are clipped to 0..1, and NaN is black."""
         values = self.values(samples, component)

@@ -66,6 +66,7 @@ class Frame:
     samples: Future[Samples]
     view: View
     strengths: Strengths
+    stabilise: float = 0.0
     # Unpack
     small: Future[Small] = field(init=False)
     # Cuts and Survey
@@ -78,6 +79,9 @@ class Frame:
     # Motion
     flows: Future[Flows] | None = None
     """From and to the distinct frame before. None at the start of a shot."""
+    # Weave
+    exposure: int = 0
+    """Its number among the shot's frames of film, which repeats share."""
     # Level
     correction: Future[Correction] = field(init=False)
     levelled: Future[Planes] = field(init=False)
@@ -88,7 +92,7 @@ class Frame:
     cleaned: Future[Cleaned] = field(init=False)
     # SecondOpinion
     verdict: Future[Verdict] = field(init=False)
-    # Blend
+    # Blend, and then Steady
     restored: Future[Restored] = field(init=False)
 
     @property

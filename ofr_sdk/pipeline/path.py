@@ -8,6 +8,7 @@ from ofr_sdk.pipeline.motion import Motion
 from ofr_sdk.pipeline.network import Network
 from ofr_sdk.pipeline.opinion import SecondOpinion
 from ofr_sdk.pipeline.setup import Setup
+from ofr_sdk.pipeline.steadying import Steady, Weave, widened
 from ofr_sdk.pipeline.survey import Cuts, Survey
 from ofr_sdk.pipeline.tasks import Inline
 from ofr_sdk.pipeline.unpacking import Unpack
@@ -15,7 +16,7 @@ from ofr_sdk.pipeline.window import Chain, ForEachArea, Skip
 from ofr_sdk.repair.pixels import Pixels
 
 MAX_DELAY = 64
-"""The sum of the steps' delays, for every shipped engine."""
+"""The sum of the steps' delays, for every shipped engine. Steadying adds its own."""
 WARM_UP = 16
 """Frames before the first wanted one that the network sees. It is more than the longest hold."""
 
@@ -28,17 +29,23 @@ def stream_steps(pool: Inline, pixels: Pixels) -> Chain:
 def shot_steps(setup: Setup, wanted: range) -> Chain:
     """The rest of the path, for one shot. Frames that are not `wanted` are only context."""
 
-    def picture_steps() -> Chain:
+    def restoring(frames: range) -> Chain:
         if not setup.restores:
-            return Chain(Blend(setup, wanted))
+            return Chain(Blend(setup, frames))
         return Chain(
-            Motion(setup.pool, setup.traits.flow.at),  # the flow between distinct frames
             Level(setup.pool, setup.traits.flow.at),  # the small copies without their flicker
-            Skip(wanted.start - WARM_UP),
+            Skip(frames.start - WARM_UP),
             Network(setup),  # a clean picture and masks, for each plane
             SecondOpinion(setup),  # which repairs stand
-            Blend(setup, wanted),  # the change, added to the full-size samples
+            Blend(setup, frames),  # the change, added to the full-size samples
         )
+
+    def picture_steps() -> Chain:
+        motion = Motion(setup.pool, setup.traits.flow.at)  # the flow between distinct frames
+        if setup.steadies:
+            weave = Weave(setup)  # how the film moves in the gate
+            return Chain(motion, weave, restoring(widened(wanted)), Steady(setup, weave, wanted))
+        return Chain(motion, restoring(wanted)) if setup.restores else restoring(wanted)
 
     return Chain(Survey(setup), ForEachArea(picture_steps))  # the picture area, and the repeats
 

@@ -61,6 +61,7 @@ class Scheduler:
         threads: int = 1,
         *,
         area: Box | str = "auto",
+        stabilise: float = 0.0,
         by_field: bool = False,
         first: int = 0,
         wanted: range = EVERY_FRAME,
@@ -70,7 +71,7 @@ class Scheduler:
                 f"{runner.engine.name} does not tell dirt, scratches and grain apart; "
                 "give all four strengths the same value"
             )
-        self._setup = self._unthreaded = Setup(tiled(runner), strengths, area)
+        self._setup = self._unthreaded = Setup(tiled(runner), strengths, area, stabilise=stabilise)
         self._by_field = by_field
         self._threads, self._first, self._wanted = threads, first, wanted
         self.delay = delay(self._setup)
@@ -84,7 +85,8 @@ class Scheduler:
             self._begin(picture)
         setup = self._setup
         samples = setup.device.submit(setup.runner.pixels.load, picture)
-        for frame in self._stream.push(Frame(index, samples, self._view, setup.strengths)):
+        new = Frame(index, samples, self._view, setup.strengths, setup.stabilise)
+        for frame in self._stream.push(new):
             self._route(frame)
         done = []
         while (oldest := self._pending.get(self._next_out)) and (

@@ -22,6 +22,7 @@ class Setup:
     """The picture area, "auto" or "full"."""
     judge: Judge | None = None
     pool: Inline = field(default_factory=Inline)
+    stabilise: float = 0.0
 
     @property
     def traits(self) -> Traits:
@@ -29,8 +30,13 @@ class Setup:
 
     @property
     def restores(self) -> bool:
-        """False if every frame is only surveyed and copied."""
+        """False if every frame is to keep its own picture."""
         return not self.strengths.off
+
+    @property
+    def steadies(self) -> bool:
+        """Whether any frame is to have its weave removed."""
+        return self.stabilise > 0
 
     @property
     def device(self) -> Inline:

@@ -60,6 +60,7 @@ class Stream:
         pushed: bool,
         first: int,
         wanted: range,
+        host_only: bool = False,
     ) -> None:
         self.pushed = pushed
         """Whether the caller feeds it, rather than `process`."""
@@ -71,12 +72,12 @@ class Stream:
         self._new_scheduler, self._by_field = scheduler, by_field
         self._scheduler: Scheduling = Copier(first)
         self._first, self._wanted = first, wanted
-        self._form = ""
+        self._form, self._host_only = "", host_only
 
     def push(self, frame: Any) -> None:
         """Add a frame. Raises FrameError, with its number, if it does not belong."""
         try:
-            picture = _picture(frame)
+            picture = _picture(frame, self._host_only)
             if self.count and picture.describe() != self._form:
                 raise FrameError(
                     f"{picture.describe()} follows {self._form}; a stream keeps one size and format"
@@ -119,9 +120,11 @@ def frames_of(source: Any) -> Iterable[Any]:
     return source if isinstance(source, Iterable) else [source]
 
 
-def _picture(frame: Any) -> SamplePicture:
+def _picture(frame: Any, host_only: bool) -> SamplePicture:
     if not hasattr(frame, "__cuda_array_interface__"):
         return picture_of(frame)
+    if host_only:
+        raise FrameError("stabilise resamples on the host, so give it NumPy or PyAV frames")
     require_gpu("a frame on the GPU")
     from ofr_sdk.backends.cuda.frames import CudaPicture
 
