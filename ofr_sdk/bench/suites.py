@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,10 @@ import numpy as np
 
 from ofr_sdk.bench.commands import OFR, Cost, cost
 from ofr_sdk.bench.films import write_film
+from ofr_sdk.bench.idle import IdleEngine, host_time
 from ofr_sdk.bench.stages import breakdown
-from ofr_sdk.restorer import Restorer
+from ofr_sdk.restorer import Restorer, usable_cores
+from ofr_sdk.tuning import own_the_process
 
 Row = dict[str, Any]
 _OFF = [f"--{name}=0" for name in ("dirt", "scratch", "flicker", "grain")]
@@ -33,6 +36,17 @@ class Film:
         return f"{self.width}x{self.height} {self.pixels}, {self.frames} frames"
 
 
+_SCAN = Film(2048, 1556, 48, "gbrp10le")
+_TO_FFV1 = {"DPX to FFV1": ("dpx", "out.mkv")}
+_JOBS = {
+    "DPX to DPX": ("dpx", "out/%06d.dpx"),
+    "TIFF to TIFF": ("tif", "out/%06d.tif"),
+    "DPX to ProRes": ("dpx", "out.mov"),
+    "DPX to FFV1 with masks and a report": ("dpx", "out.mkv", "--masks", "--report"),
+}
+"""The kind of source, the output and the options of each."""
+
+
 @dataclass(frozen=True)
 class Bench:
     folder: Path
@@ -46,18 +60,40 @@ class Bench:
     def cli(self) -> Iterator[Row]:
         """The whole `ofr restore` command, beside the peer."""
         for film in self._films(Film(640, 480, 12), Film(640, 480, 240), Film(1440, 1080, 200)):
-            peer = None
-            if self.peer:
-                paths = str(self._path(film)), str(self._fresh() / "peer.mkv")
-                peer = cost(
-                    *(a.replace("{in}", paths[0]).replace("{out}", paths[1]) for a in self.peer)
-                )
-                yield _row("peer", film, peer)
+            yield from self._beside_peer(film, self._path(film))
+
+    def scans(self) -> Iterator[Row]:
+        """The same on a 2K DPX scan, and then the first engine on other kinds of job."""
+        for film in self._films(_SCAN):
+            yield from self._beside_peer(film, self._stills(film, "dpx"))
+            for name, (kind, output, *options) in _JOBS.items():
+                paths = self._stills(film, kind), self._fresh() / output
+                done = cost(*OFR, "restore", *paths, "--engine", self.engines[0], *options)
+                yield _row(f"{self.engines[0]}, {name}", film, done)
+
+    def host(self) -> Iterator[Row]:
+        """The host's CPU time for a 2K frame, with a device that does nothing."""
+        own_the_process()
+        for film in self._films(_SCAN):
             for engine in self.engines:
-                own = self._restore(film, "--engine", engine)
-                yield _row(engine, film, own) | (
-                    {"x peer": peer.seconds / own.seconds} if peer else {}
-                )
+                yield {"what": engine, "film": str(film)} | host_time(engine, self._decoded(film))
+
+    def files(self) -> Iterator[Row]:
+        """Whole jobs with that device, on one thread and on all: how fast a GPU could be fed."""
+        own_the_process()
+        for film, threads in product(self._films(_SCAN), sorted({1, usable_cores()})):
+            restorer = Restorer(IdleEngine(self.engines[0]), threads=threads)
+            restorer.restore_file(self._stills(film, "dpx"), self._fresh() / "warm" / "%06d.dpx")
+            for name, (kind, output, *options) in (_TO_FFV1 | _JOBS).items():
+                paths = self._stills(film, kind), self._fresh() / output
+                began, used = time.perf_counter(), time.process_time()
+                restorer.restore_file(*paths, **{option[2:]: True for option in options})
+                yield {
+                    "what": f"{name}, {threads} thread(s)",
+                    "film": str(film),
+                    "fps": film.frames / (time.perf_counter() - began),
+                    "CPU ms": 1000 * (time.process_time() - used) / film.frames,
+                }
 
     def large(self) -> Iterator[Row]:
         """The same command on 16-bit 2K and 4K scans."""
@@ -138,6 +174,30 @@ class Bench:
             settings = "--set", "steps=60", "finish.share=0", "batch.clips=4"
             done = cost(*OFR, "train", recipe, "--data", data, "-o", self._fresh(), *settings)
             yield {"what": recipe, "seconds": done.seconds, "MB": done.megabytes}
+
+    def _beside_peer(self, film: Film, source: Path) -> Iterator[Row]:
+        """Each engine with the grain removed, as the peer removes it, and then as it comes."""
+        peer = None
+        if self.peer:
+            paths = str(source), str(self._fresh() / "peer.mkv")
+            peer = cost(
+                *(a.replace("{in}", paths[0]).replace("{out}", paths[1]) for a in self.peer)
+            )
+            yield _row("peer", film, peer)
+        for engine in self.engines:
+            for name, options in (engine, ["--grain=1"]), (f"{engine}, defaults", []):
+                output = self._fresh() / "out.mkv"
+                own = cost(*OFR, "restore", source, output, "--engine", engine, *options)
+                yield _row(name, film, own) | (
+                    {"x peer": peer.seconds / own.seconds} if peer else {}
+                )
+
+    def _stills(self, film: Film, kind: str) -> Path:
+        """The pattern of the film's frames as images."""
+        pattern = self._path(film).with_suffix(f".{kind}s") / f"%06d.{kind}"
+        if not pattern.parent.exists():
+            cost(*OFR, "restore", self._path(film), pattern, *_OFF)
+        return pattern
 
     def _films(self, *usual: Film) -> Sequence[Film]:
         return [self.only] if self.only else usual

@@ -15,7 +15,7 @@ from typing import Any
 from ofr_sdk.errors import SettingError
 
 USUAL = ("startup", "cli", "api", "stages", "batch", "length")
-SUITES = (*USUAL, "large", "transcode", "export", "train", "paper")
+SUITES = (*USUAL, "scans", "host", "files", "large", "transcode", "export", "train", "paper")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

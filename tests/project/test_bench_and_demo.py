@@ -25,7 +25,7 @@ def test_the_benchmark_runs_each_interface_beside_a_peer(tmp_path):
     assert {row["suite"] for row in rows} == set(suites)
     assert [row["what"] for row in rows[:2]] == ["peer", "fast"]
     assert np.isclose(rows[1]["x peer"], rows[1]["fps"] / rows[0]["fps"])
-    assert {"warp", "fuse", "flow", "flicker"} < rows[3].keys()
+    assert {"warp", "fuse", "flow", "flicker"} < rows[4].keys()
 
 
 def test_a_peer_that_fails_is_reported(capsys):
