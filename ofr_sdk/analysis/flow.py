@@ -11,7 +11,8 @@ import cv2
 import numpy as np
 
 CELL = 4
-_SMALL_SIDE = 300
+_SMALL_SIDE, _LARGE_SIDE = 300, 640
+_COARSEST = 8
 _DIS_MIN_SIDE = 32  # DIS crashes on smaller pictures
 
 
@@ -30,8 +31,13 @@ class Preset:
     cubic: bool = True
     """Whether pictures are warped bicubically, which takes three times as long as bilinearly."""
 
-    def at(self, size: tuple[int, int]) -> Preset:
-        """For frames of this size. Small ones cost little, and cannot spare the pixels."""
+    def at(self, size: tuple[int, int], reduced: bool = False) -> Preset:
+        """For frames of this size. Small ones cost little, and cannot spare the pixels.
+
+        The largest copies that a `reduced` engine sees are searched at the size of smaller ones.
+        """
+        if reduced and min(size) > _LARGE_SIDE:
+            return replace(self, search=_COARSEST, guide=_COARSEST)
         if min(size) >= _SMALL_SIDE:
             return self
         return replace(self, search=CELL, refine=min(self.refine, 2), guide=CELL)

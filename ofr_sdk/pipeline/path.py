@@ -33,7 +33,7 @@ def shot_steps(setup: Setup, wanted: range) -> Chain:
         if not setup.restores:
             return Chain(Blend(setup, frames))
         return Chain(
-            Level(setup.pool, setup.traits.flow.at),  # the small copies without their flicker
+            Level(setup.pool, setup.preset_at),  # the small copies without their flicker
             Skip(frames.start - WARM_UP),
             Network(setup),  # a clean picture and masks, for each plane
             SecondOpinion(setup),  # which repairs stand
@@ -41,7 +41,7 @@ def shot_steps(setup: Setup, wanted: range) -> Chain:
         )
 
     def picture_steps() -> Chain:
-        motion = Motion(setup.pool, setup.traits.flow.at)  # the flow between distinct frames
+        motion = Motion(setup.pool, setup.preset_at)  # the flow between distinct frames
         if setup.steadies:
             weave = Weave(setup)  # how the film moves in the gate
             return Chain(motion, weave, restoring(widened(wanted)), Steady(setup, weave, wanted))

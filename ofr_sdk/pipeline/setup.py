@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from ofr_sdk.analysis.flow import Preset
 from ofr_sdk.analysis.repairs import Judge
 from ofr_sdk.backends.base import Runner
 from ofr_sdk.engine.manifest import Traits
-from ofr_sdk.pictures.view import Box
+from ofr_sdk.pictures.view import Box, Size
 from ofr_sdk.pipeline.tasks import Inline
 from ofr_sdk.strengths import Strengths
 
@@ -27,6 +28,10 @@ class Setup:
     @property
     def traits(self) -> Traits:
         return self.runner.engine.manifest.traits
+
+    def preset_at(self, size: Size) -> Preset:
+        """The flow's settings for small copies of this size."""
+        return self.traits.flow.at(size, self.traits.reduced)
 
     @property
     def restores(self) -> bool:

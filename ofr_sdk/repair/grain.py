@@ -22,7 +22,7 @@ from ofr_sdk.repair.pixels import GRAIN_TILE, Planes
 
 CELL = 16
 """The side of the squares in which grain is measured, in the small luma's pixels."""
-_SQUARES = 32  # whose spectra are averaged
+_SQUARES = 24  # whose spectra are averaged
 _FLAT_SHARE = 0.25  # but no more than this share of the frame's squares
 _LEVELS = 8  # bands of brightness, each with a strength of its own
 _OUTLIER = 2.0  # a square with this many times the grain of its band holds something else
@@ -64,13 +64,19 @@ def measure(
     rows, columns = (side // (CELL * view.scale) for side in view.size)
     if not (rows and columns):
         return None
-    sparse = np.s_[: rows * CELL : 2, : columns * CELL : 2]
-    picture, removed = cleaned[0][sparse].copy(), levelled[0][sparse] - cleaned[0][sparse]
-    sound = reduce((marked[sparse] > 0).astype(np.float32), CELL // 2) == 0
+    picture, given, marks = (
+        plane[: rows * CELL : 2, : columns * CELL : 2].copy()
+        for plane in (cleaned[0], levelled[0], marked)
+    )
+    sound = marks.reshape(rows, CELL // 2, -1).max(1).view(np.uint64) == 0  # 8 marks to a word
     if not sound.any():
         return None
-    brightness, strength = reduce(picture, CELL // 2), reduce(np.abs(removed), CELL // 2) + _SILENT
-    detail = np.abs(reduce(picture * picture, CELL // 2) - brightness**2) / strength**2
+    brightness, square, strength = (
+        reduce(plane, CELL // 2)
+        for plane in (picture, picture * picture, cv2.absdiff(given, picture))
+    )
+    strength += _SILENT
+    detail = np.abs(square - brightness**2) / strength**2
 
     levels, strengths = _by_level(brightness[sound], strength[sound], detail[sound])
     ratio = strength / np.interp(brightness, levels, strengths).astype(np.float32)
@@ -117,71 +123,79 @@ def _squares(
 ) -> np.ndarray:
     """Squares of the source without its grain, enlarged to the stored size."""
     halving = 2 if plane else 1
-    steps = np.arange(CELL // halving)
-    rows, columns = (corners[:, axis, None] // halving + steps for axis in (0, 1))
-    small, levelled, cleaned = (each[rows[:, :, None], columns[:, None]] for each in planes)
-    smooth = small + (cleaned - levelled) / np.float32(level.coding(plane)[1])
-    down, across = (_enlarging(len(steps), side) for side in size)
-    return np.asarray(down @ smooth @ across.T)
-
-
-@cache
-def _enlarging(small: int, large: int) -> np.ndarray:
-    """The matrix that enlarges a row as the blend does."""
-    return cv2.resize(
-        np.eye(small, dtype=np.float32), (small, large), interpolation=cv2.INTER_CUBIC
+    side, starts = CELL // halving, (corners // halving).tolist()
+    small, levelled, cleaned = (
+        np.concatenate([each[y : y + side, x : x + side] for y, x in starts]) for each in planes
     )
+    smooth = small + (cleaned - levelled) / np.float32(level.coding(plane)[1])
+    # Each gets a rim of its own, so that they can be enlarged in one piece.
+    rimmed = np.pad(smooth.reshape(-1, side, side), ((0, 0), (2, 2), (0, 0)), "edge")
+    rim = 2 * size[0] // side
+    large = size[1], len(starts) * (size[0] + 2 * rim)
+    enlarged = cv2.resize(rimmed.reshape(-1, side), large, interpolation=cv2.INTER_CUBIC)
+    return enlarged.reshape(len(starts), -1, size[1])[:, rim:-rim]
 
 
 def _tiles(sources: Planes, smooth: Planes, seed: int) -> Planes:
     """Noise with the spectrum of each plane's grain, and as alike between planes as that is."""
     grains = [_tapered(source - clean) for source, clean in zip(sources, smooth, strict=True)]
-    shifts = np.random.default_rng(seed).integers(GRAIN_TILE, size=(len(sources), 2))
-    white = np.stack([np.roll(_white(n), shift, (0, 1)) for n, shift in enumerate(shifts)])
+    starts = np.random.default_rng(seed).integers(GRAIN_TILE, size=(len(sources), 2))
+    white = [_white(n)[y : y + GRAIN_TILE, x : x + GRAIN_TILE] for n, (y, x) in enumerate(starts)]
     if len(grains) > 1 and grains[0].shape == grains[1].shape:
-        flat = np.reshape(grains, (len(grains), -1)).astype(float)
-        flat /= np.linalg.norm(flat, axis=1, keepdims=True) + 1e-12
-        shares = flat @ flat.T * 0.999
-        np.fill_diagonal(shares, 1)
-        white = np.einsum("ab,byx->ayx", np.linalg.cholesky(shares).astype(np.float32), white)
-    tiles = []
-    for source, grain, noise in zip(sources, grains, white, strict=True):
-        # The product with the source counts grain in full even where the network took only part.
-        power = (np.fft.fft2(grain) * np.fft.fft2(_tapered(source)).conj()).real
-        tiles.append(
-            np.fft.irfft2(noise * _amplitudes(power.mean(0) / grain[0].size), norm="ortho")
+        white = _mixed(white, grains)
+    return [
+        np.asarray(
+            cv2.idft(noise * _amplitudes(grain, _tapered(source)), flags=cv2.DFT_REAL_OUTPUT)
         )
-    return tiles
+        for source, grain, noise in zip(sources, grains, white, strict=True)
+    ]
+
+
+def _mixed(white: Planes, grains: Planes) -> Planes:
+    """Three planes of noise, correlated as these are. Toned film has one grain in all three."""
+    flat = np.reshape(grains, (3, -1))
+    products = np.einsum("an,bn->ab", flat, flat).astype(float)
+    norms = np.sqrt(products.diagonal()) + 1e-12
+    shares = 0.999 * products / np.outer(norms, norms)
+    np.fill_diagonal(shares, 1)
+    _, (a, b, _), (c, d, e) = np.linalg.cholesky(shares).tolist()
+    third = cv2.scaleAdd(white[2], e, cv2.addWeighted(white[0], c, white[1], d, 0))
+    return [white[0], cv2.addWeighted(white[0], a, white[1], b, 0), third]
 
 
 def _tapered(squares: np.ndarray) -> np.ndarray:
     """Squares without their means, faded out towards their edges, with their energy kept."""
-    window = np.outer(*(np.hanning(side + 2)[1:-1] ** 0.5 for side in squares.shape[1:]))
-    window = (window / np.sqrt(np.mean(window**2))).astype(np.float32)
-    return np.asarray((squares - squares.mean((1, 2), keepdims=True)) * window)
-
-
-def _amplitudes(power: np.ndarray) -> np.ndarray:
-    """A square's power spectrum as the amplitudes of a tile's half spectrum."""
-    wrapped = np.pad(power.astype(np.float32), 1, "wrap")
-    # A regular pattern, such as a codec's blocks, is a lone peak, and would come out as a mesh.
-    smooth = np.sqrt(np.maximum(cv2.medianBlur(wrapped, 3)[1:-1, 1:-1], 0))
-    down, across = map(_spreading, smooth.shape)
-    return np.asarray(down @ smooth @ across[: GRAIN_TILE // 2 + 1].T)
+    return np.asarray((squares - squares.mean((1, 2), keepdims=True)) * _window(squares.shape[1:]))
 
 
 @cache
-def _spreading(side: int) -> np.ndarray:
-    """The matrix that interpolates a square's frequencies to a tile's."""
-    apart = np.abs(np.arange(GRAIN_TILE)[:, None] * side / GRAIN_TILE - np.arange(side))
-    return np.maximum(1 - np.minimum(apart, side - apart), 0).astype(np.float32)
+def _window(size: tuple[int, ...]) -> np.ndarray:
+    window = np.outer(*(np.hanning(side + 2)[1:-1] ** 0.5 for side in size))
+    return np.asarray(window / np.sqrt(np.mean(window**2)), np.float32)
+
+
+def _amplitudes(grain: np.ndarray, source: np.ndarray) -> np.ndarray:
+    """The spectrum of these squares' grain, as weights for a tile's in OpenCV's packed layout."""
+    rows, columns = grain.shape[1:]
+    both = np.zeros((rows, columns, 2), np.float32)
+    for pair in zip(grain, source, strict=True):
+        # The product with the source counts grain in full even where the network took only part.
+        spectra = (cv2.dft(square, flags=cv2.DFT_COMPLEX_OUTPUT) for square in pair)
+        both += cv2.mulSpectrums(*spectra, 0, conjB=True)  # type: ignore[call-overload]
+    power = cv2.copyMakeBorder(both[..., 0] / grain.size, 1, 1, 1, 1, cv2.BORDER_WRAP)
+    # A regular pattern, such as a codec's blocks, is a lone peak, and would come out as a mesh.
+    smooth = np.sqrt(np.maximum(cv2.medianBlur(power, 3)[1:-1, 1:-1], 0) / 2) / GRAIN_TILE
+    # Across, the packed layout holds two numbers for each frequency.
+    spread = np.array([[columns / 2, 0, 0], [0, rows, 0]]) / GRAIN_TILE
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    size = GRAIN_TILE, GRAIN_TILE
+    return cv2.warpAffine(smooth, spread, size, flags=flags, borderMode=cv2.BORDER_WRAP)
 
 
 @cache
 def _white(plane: int) -> np.ndarray:
-    """Half of a spectrum of white noise. Each shift of it gives quite different noise."""
-    parts = np.random.default_rng(plane).standard_normal((GRAIN_TILE, GRAIN_TILE + 2), np.float32)
-    return (parts * np.float32(0.5**0.5)).view(np.complex64)
+    """White noise. Each square of it, taken as a spectrum, gives a quite different tile."""
+    return np.random.default_rng(plane).standard_normal((2 * GRAIN_TILE,) * 2, np.float32)
 
 
 def _seed(luma: np.ndarray) -> int:

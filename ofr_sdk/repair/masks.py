@@ -11,14 +11,22 @@ import numpy as np
 from ofr_sdk.pictures.view import View
 from ofr_sdk.repair.pixels import Planes
 
-_AROUND, _PAIR = np.ones((3, 3), np.uint8), np.ones((2, 2), np.uint8)
+_AROUND = np.ones((3, 3), np.uint8)
 _FAINT = 0.04  # a mask below this marks nothing
 _SURE = 0.5  # from this on, a pixel is repaired in full
 
 
-def enlarged(marks: np.ndarray, factor: int) -> np.ndarray:
-    """Each pixel of a map, as a square of `factor` a side."""
-    return cv2.resize(marks, None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST)
+def enlarged(marks: np.ndarray, factor: int, out: np.ndarray | None = None) -> np.ndarray:
+    """Each pixel of a uint8 map as a square of 1, 2, 4, 8 or 16 a side, cut to fit `out`."""
+    if out is None:
+        out = np.empty((len(marks) * factor, marks.shape[1] * factor), np.uint8)
+    wide, left = marks, factor
+    while left > 1:  # as two equal bytes of a word, which is far quicker than resizing
+        wide, left = np.multiply(wide, 0x0101, dtype=np.uint16).view(np.uint8), left // 2
+    for first in range(factor):
+        rows = out[first::factor]
+        rows[...] = wide[: len(rows), : out.shape[1]]
+    return out
 
 
 def is_reduced(view: View, plane: int) -> bool:
@@ -37,7 +45,7 @@ def settled(soft: Planes, unmarked: np.ndarray | None, view: View) -> Planes:
         luma[0] = cv2.max(luma[0], enlarged(unmarked, 2))
     masks = [luma]
     if chroma:
-        halved = (cv2.dilate(mask, _PAIR, anchor=(0, 0))[::2, ::2] for mask in luma)
+        halved = (_pooled(mask) for mask in luma)
         masks.append(
             [np.maximum(np.maximum(*own), h) for h, *own in zip(halved, *chroma, strict=True)]
         )
@@ -61,21 +69,24 @@ def shown(masks: Planes, view: View) -> tuple[np.ndarray, float]:
 
     They are at least 1 wherever a repair can change a sample of any plane.
     """
-    small = masks[0]
-    if len(masks) > 1 or view.scale > 1:
-        small = np.stack([_reach([mask[kind] for mask in masks], view) for kind in (0, 1)])
-    (rows, columns), (height, width) = view.small_size, view.size
-    small = small[:, :rows, :columns]
+    small = [_reach([mask[kind] for mask in masks], view) for kind in (0, 1)]
     large = np.zeros((2, *view.frame), np.uint8)
     for mask, target in zip(small, large, strict=True):
-        if cv2.hasNonZero(mask):
-            view.paste(enlarged(mask, view.scale)[:height, :width], target)
+        picture = enlarged(mask, view.scale, view.cut(target))
+        if view.by_field:
+            view.paste(picture, target)
     return large, cv2.countNonZero(large[0] | large[1]) / large[0].size
 
 
 def _hardened(mask: np.ndarray) -> np.ndarray:
     gain = 255 / (_SURE - _FAINT)
     return cv2.addWeighted(mask, gain, mask, 0, -_FAINT * gain, dtype=cv2.CV_8U)
+
+
+def _pooled(mask: np.ndarray) -> np.ndarray:
+    """The largest of each 2x2 pixels."""
+    pairs = np.maximum(mask[0::2], mask[1::2]).view(np.uint16)
+    return np.maximum(pairs & 0xFF, pairs >> 8).astype(np.uint8)
 
 
 def _reach(masks: Planes, view: View) -> np.ndarray:
