@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +12,7 @@ import numpy as np
 import onnx
 
 from ofr_sdk.backends.cpu.host import load_host_stage
+from ofr_sdk.backends.cuda.parts import default_sampling
 from ofr_sdk.engine import Engine
 from ofr_sdk.engine.manifest import StageSpec, TensorSpec
 from ofr_sdk.errors import EngineError
@@ -33,32 +36,48 @@ def export(
     provenance: dict[str, Any] | None = None,
 ) -> Engine:
     """An engine of any network. Raises EngineError if it does not give what torch gives."""
+    return export_forms(network, [fp16], licence, provenance)[0]
+
+
+def export_forms(
+    network: Network,
+    fp16: Sequence[bool],
+    licence: str = "unstated",
+    provenance: dict[str, Any] | None = None,
+) -> list[Engine]:
+    """One engine for each entry of `fp16`, from a single tracing."""
     network.eval()
-    graphs: dict[str, bytes] = {}
-    stages: dict[str, StageSpec] = {}
-    for stage, calls in survey(network).items():
+    surveyed, on_host = survey(network), host_stages.host_specs(network)
+    wanted = {
+        s: StageSpec(specs(c.inputs), specs(c.outputs)) for s, c in surveyed.items()
+    } | on_host
+    traced = {}
+    for stage, spec in wanted.items():
         log.info("Tracing %s", stage)
-        spec = StageSpec(specs(calls.inputs), specs(calls.outputs))
-        model = trace(network, stage, spec)
-        if fp16:
-            _halve(model, stage, calls, stages)
-        graphs[stage], stages[stage] = _finished(model, spec)
-    on_host: dict[str, StageSpec] = {}
-    for stage, spec in host_stages.host_specs(network).items():
-        log.info("Tracing %s", stage)
-        graphs[stage], on_host[stage] = _finished(trace(network, stage, spec), spec)
-    about = {"licence": licence, "provenance": provenance or {}, "host_stages": on_host}
-    manifest = manifest_of(network, fp16, stages, **about)
-    engine = Engine(manifest, graphs, f"{network.size} {network.model}")
-    _compare_host_stages(engine, network)
-    log.info("The engine agrees with torch to %.0f dB", compare(engine, network))
-    return engine
+        traced[stage] = trace(network, stage, spec)
+    engines = []
+    for half in fp16:
+        graphs: dict[str, bytes] = {}
+        stages: dict[str, StageSpec] = {}
+        for stage, model in copy.deepcopy(traced).items():
+            if half and stage in surveyed:
+                _halve(model, stage, surveyed[stage], stages)
+            graphs[stage], stages[stage] = _finished(model, wanted[stage])
+        about: dict[str, Any] = {"licence": licence, "provenance": provenance or {}}
+        about["host_stages"] = {stage: stages.pop(stage) for stage in on_host}
+        manifest = manifest_of(network, half, stages, **about)
+        engine = Engine(manifest, graphs, f"{network.size} {network.model}")
+        _compare_host_stages(engine, network)
+        log.info("The engine agrees with torch to %.0f dB", compare(engine, network))
+        engines.append(engine)
+    return engines
 
 
 def _finished(model: onnx.ModelProto, spec: StageSpec) -> tuple[bytes, StageSpec]:
     """The graph as it is stored, and what it really takes and gives."""
     graph = model.graph
     graph.ClearField("value_info")
+    default_sampling(model)
     add_bodies(model)
     typed = StageSpec(_typed(graph.input, spec.inputs), _typed(graph.output, spec.outputs))
     return model.SerializeToString(), typed

@@ -1,8 +1,13 @@
-"""A network's stages as CUDA graphs with our kernels, on the GPU back ends' buffers and stream."""
+"""A network's stages as CUDA graphs with our kernels, on the GPU back ends' buffers and stream.
+
+Launching each of torch's operators from Python costs far more than copying a tensor on the device.
+So here, unlike in the other back ends, a stage has fixed buffers, which a CUDA graph needs.
+"""
 
 from __future__ import annotations
 
 import copy
+import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,12 +16,14 @@ import torch
 from torch import nn
 
 from ofr_sdk.backends.cuda.context import Context
-from ofr_sdk.backends.cuda.device import DeviceRunner, Launch, Program, Slots
+from ofr_sdk.backends.cuda.device import DeviceRunner, Launch, Program, Size, Slots
+from ofr_sdk.backends.cuda.memory import DeviceMemory, DeviceTensor
+from ofr_sdk.engine.manifest import StageSpec
 from ofr_sdk.errors import BackendError
 from ofr_sdk.export.live import kernels as torch_kernels
 from ofr_sdk.export.live.folding import ConstantFolding
 from ofr_sdk.export.torch_runner import TorchEngine
-from ofr_sdk.plugins.compiler import sources_digest
+from ofr_sdk.plugins.driver import call
 from ofr_sdk.training.networks.base import Network
 from ofr_sdk.training.networks.layers import operators
 from ofr_sdk.training.networks.layers.mamba import MambaBlock
@@ -37,12 +44,14 @@ class TorchCudaRunner(DeviceRunner):
             torch.cuda.synchronize(device)  # the weights went by torch's stream, not ours
 
     def load(self, size: tuple[int, int]) -> Mapping[str, Program]:
-        identity = f"torch {torch.__version__} {self.engine.sha256} {sources_digest()}"
+        identity = f"torch {torch.__version__} {self.engine.sha256}"
         half = self.engine.manifest.precision == "fp16"
         pool = _Pool()
         return {
-            stage: _Stage(identity, self._network, stage, half, self._stream, pool)
-            for stage in self.engine.manifest.stages
+            stage: _Stage(
+                identity, self._network, stage, spec, half, self.memory, self._stream, pool
+            )
+            for stage, spec in self.engine.manifest.stages.items()
         }
 
 
@@ -74,11 +83,36 @@ class _Stage:
     identity: str
     network: Network
     stage: str
+    spec: StageSpec
     half: bool
+    memory: DeviceMemory
     stream: Any
     pool: _Pool
 
-    def bind(self, inputs: Slots, outputs: Slots) -> Callable[[], None]:
+    def at(self, size: Size) -> Launch:
+        memory = self.memory
+        inputs, outputs = (
+            {name: memory.zeros(s.shape_at(*size), s.dtype) for name, s in specs.items()}
+            for specs in (self.spec.inputs, self.spec.outputs)
+        )
+        replay = self._captured(inputs, outputs)
+        held: weakref.WeakValueDictionary[str, DeviceTensor] = weakref.WeakValueDictionary()
+
+        def transfer(source: DeviceTensor, target: DeviceTensor) -> DeviceTensor:
+            call("cuMemcpyDtoDAsync", target.address, source.address, source.nbytes, memory.stream)
+            return target
+
+        def launch(given: Slots) -> Slots:
+            for name, slot in inputs.items():
+                if held.get(name) is not given[name]:  # RAFT offers the same gigabytes 24 times
+                    held[name] = given[name]
+                    transfer(given[name], slot)
+            replay()
+            return {n: transfer(s, memory.empty(s.shape, s.dtype)) for n, s in outputs.items()}
+
+        return launch
+
+    def _captured(self, inputs: Slots, outputs: Slots) -> Callable[[], None]:
         device = self.stream.device
         given, wanted = (
             {name: torch.as_tensor(slot, device=device) for name, slot in slots.items()}
@@ -114,4 +148,5 @@ class _Stage:
             with torch.cuda.stream(self.stream):
                 graph.replay()
 
-        return Launch(folding, replay)
+        self._constants = folding  # the graph reads them
+        return replay

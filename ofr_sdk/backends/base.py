@@ -115,6 +115,40 @@ class Runner(ABC):
         return self.upload(np.ones((1, 1, 1, 1), np.float32))
 
 
+class Wrapper(Runner):
+    """A runner that passes everything on to another."""
+
+    def __init__(self, inner: Runner) -> None:
+        super().__init__(inner.engine)
+        self.wrap(inner)
+
+    def wrap(self, inner: Runner) -> None:
+        self.inner, self.engine = inner, inner.engine
+        self.name, self.concurrent = inner.name, inner.concurrent
+
+    def prepare(self, height: int, width: int) -> None:
+        self.inner.prepare(height, width)
+        super().prepare(height, width)
+
+    def free_memory(self) -> int | None:
+        return self.inner.free_memory()
+
+    def upload(self, array: np.ndarray) -> Tensor:
+        return self.inner.upload(array)
+
+    def download(self, tensor: Tensor) -> np.ndarray:
+        return self.inner.download(tensor)
+
+    def run(self, stage: str, tensors: Mapping[str, Tensor]) -> Tensors:
+        return self.inner.run(stage, tensors)
+
+    def start(self, direction: str, frame: Tensor) -> Tensors:
+        return self.inner.start(direction, frame)
+
+    def keep(self, frame: Tensor) -> Tensor:
+        return self.inner.keep(frame)
+
+
 class LiveEngine(Engine, ABC):
     """An engine that holds a network in place of graphs, and so brings its own runner."""
 

@@ -17,7 +17,8 @@ LIBRARIES = {
     "ONNX Runtime": (("onnxruntime-gpu", "onnxruntime"), "."),
     "cuda-python": (("cuda-bindings",), "'.[cuda]'"),
     "NVRTC": (("nvidia-cuda-nvrtc",), "'.[cuda]'"),
-    "cuDNN": (("nvidia-cudnn-cu13",), "'onnxruntime-gpu[cuda,cudnn]'"),
+    "cuDNN": (("nvidia-cudnn-cu13",), "'.[cuda]'"),
+    "cuBLAS": (("nvidia-cublas",), "'.[cuda]'"),
     "TensorRT": (("tensorrt-cu13", "tensorrt"), "'.[tensorrt]'"),
     "TensorRT-RTX": (("tensorrt-rtx", "tensorrt-rtx-cu13"), "'.[rtx]'"),
 }

@@ -12,13 +12,22 @@ from ofr_sdk.errors import BackendError
 EXTRA_OF = {"cuda.bindings": "cuda", "tensorrt": "tensorrt", "tensorrt_rtx": "rtx"}
 
 
-def has_driver() -> bool:
-    """Whether NVIDIA's driver is installed. It imports nothing, so start-up does not pay for it."""
+def loads(library: str) -> bool:
+    """Whether a shared library can be loaded by its file name."""
     try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        ctypes.CDLL(library)
     except OSError:
         return False
     return True
+
+
+def has_driver() -> bool:
+    """Whether NVIDIA's driver is installed. It imports nothing, so start-up does not pay for it."""
+    return loads("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+def install_advice(extra: str) -> str:
+    return f"in the source folder, run: pip install '.[{extra}]'"
 
 
 def require(module: str, user: str) -> Any:
@@ -27,8 +36,8 @@ def require(module: str, user: str) -> Any:
         return import_module(module)
     except (ImportError, OSError) as error:
         raise BackendError(
-            f"{user} needs {module}, which does not load ({error}); in the source folder, "
-            f"run: pip install '.[{EXTRA_OF[module]}]'"
+            f"{user} needs {module}, which does not load ({error}); "
+            + install_advice(EXTRA_OF[module])
         ) from error
 
 

@@ -8,20 +8,17 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from ofr_sdk.backends import open_runner
+from ofr_sdk.backends import open_runner, probe
+from ofr_sdk.backends.agreement import disagreement, overall_error
 from ofr_sdk.backends.base import Runner
 from ofr_sdk.engine import graph_motion, recurrence
 from ofr_sdk.engine.manifest import Manifest
 from ofr_sdk.engine.recurrence import Tensor, Tensors
 from ofr_sdk.errors import BackendError
 
-# The RMS error allowed in a stage's output, as a share of that output's spread. The CPU computes
-# an FP16 graph in float32, so the first has to leave room for real half-precision arithmetic.
-TOLERANCE = {"fp16": 0.03, "fp32": 0.005}
-MIN_SPREAD = 0.1
+REVISION = 2
+"""Raise it when the check grows stricter, so that earlier passes no longer count."""
 PAPER_PROBE_SIDE = 128
-FRAMES = 3
-DRIFT = (2, 1)  # pixels a frame, in x and y
 
 
 def probe_size(manifest: Manifest, size: tuple[int, int]) -> tuple[int, int]:
@@ -32,7 +29,7 @@ def probe_size(manifest: Manifest, size: tuple[int, int]) -> tuple[int, int]:
 
 
 def self_check(runner: Runner, size: tuple[int, int]) -> dict[str, float]:
-    """Each stage's worst error, as `TOLERANCE` counts it. `runner` must be ready for this size.
+    """Each stage's worst `overall_error`. `runner` must be ready for this size.
 
     Raises BackendError, naming the first stage that is too far from the CPU's result.
     """
@@ -40,7 +37,8 @@ def self_check(runner: Runner, size: tuple[int, int]) -> dict[str, float]:
     reference.prepare(*size)
     pair = _Pair(runner, reference)
     pair.prepare(*size)
-    frames = _probe_clip(runner.engine.manifest, size)
+    manifest = runner.engine.manifest
+    frames = probe.clip(manifest.traits, size)
     before: list[tuple[Tensor, Tensor] | None] = [None]
     after: list[tuple[Tensor, Tensor] | None] = []
     for early, late in pairwise(frames):
@@ -48,7 +46,16 @@ def self_check(runner: Runner, size: tuple[int, int]) -> dict[str, float]:
         after.append((late, flow))
         before.append((early, -flow))
     recurrence.unroll(pair, list(map(recurrence.neighbourhood, frames, before, [*after, None])))
+    for stage in manifest.stages.keys() - pair.errors.keys():  # those beside the recurrence
+        pair.run(stage, {})
     return pair.errors
+
+
+def refusal(runner: Runner, place: str, fault: str) -> BackendError:
+    return BackendError(
+        f"{runner.engine.name}: the {runner.name} back end failed its self-check in {place}: "
+        f"{fault}; use another back end"
+    )
 
 
 class _Pair(Runner):
@@ -66,50 +73,25 @@ class _Pair(Runner):
         return np.asarray(tensor)
 
     def run(self, stage: str, tensors: Mapping[str, Tensor]) -> Tensors:
-        found, expected = (
-            _run_on_host_arrays(runner, stage, tensors) for runner in (self.runner, self.reference)
-        )
-        allowed = TOLERANCE[self.engine.manifest.precision]
+        given = {
+            name: np.asarray(tensors[name], spec.dtype)
+            if name in tensors
+            else probe.made_up(name, spec, self.size)
+            for name, spec in self.engine.manifest.stages[stage].inputs.items()
+        }
+        found, expected = (_run_on_arrays(r, stage, given) for r in (self.runner, self.reference))
         for name in found:
-            truth = expected[name].astype(np.float32)
-            with np.errstate(all="ignore"):
-                error = np.sqrt(np.mean(np.square(found[name] - truth)))
-            error = float(error / max(truth.std(), MIN_SPREAD))
-            if not error <= allowed:
-                fault = f"is {error:.1%} off the CPU's result, where {allowed:.1%} is allowed"
-                raise BackendError(
-                    f"{self.engine.name}: the {self.runner.name} back end failed its self-check in "
-                    f"stage {stage}: {name} {fault if np.isfinite(error) else 'is not finite'}; "
-                    "use another back end"
-                )
+            precision = self.engine.manifest.precision
+            if fault := disagreement(name, found[name], expected[name], precision):
+                raise refusal(self.runner, f"stage {stage}", f"{name} {fault}")
+            error = overall_error(found[name], expected[name])
             self.errors[stage] = max(error, self.errors.get(stage, 0.0))
         return expected
 
 
-def _run_on_host_arrays(runner: Runner, stage: str, arrays: Mapping[str, np.ndarray]) -> Tensors:
-    specs = runner.engine.manifest.stages[stage].inputs
-    given = {name: runner.upload(arrays[name].astype(s.dtype)) for name, s in specs.items()}
+def _run_on_arrays(runner: Runner, stage: str, arrays: Mapping[str, np.ndarray]) -> Tensors:
+    given = {name: runner.upload(array) for name, array in arrays.items()}
     return {name: runner.download(tensor) for name, tensor in runner.run(stage, given).items()}
-
-
-def _probe_clip(manifest: Manifest, size: tuple[int, int]) -> list[np.ndarray]:
-    """A drifting texture with grain, and in each frame a blotch and a scratch."""
-    height, width = size
-    random = np.random.default_rng(0)
-    coarse = random.uniform(0.1, 0.9, (height // 8 + 2, width // 8 + 2)).astype(np.float32)
-    scene = cv2.resize(coarse, None, fx=8, fy=8, interpolation=cv2.INTER_CUBIC)
-    black, white = manifest.traits.value_range
-    frames = []
-    for index in range(FRAMES):
-        left, top = ((FRAMES - index) * step for step in DRIFT)
-        frame = scene[top : top + height, left : left + width].astype(np.float32)
-        frame += 0.02 * random.standard_normal(size, np.float32)
-        x, y = (int(random.integers(side)) for side in (width, height))
-        cv2.circle(frame, (x, y), 1 + min(size) // 16, float(index % 2), cv2.FILLED)
-        frame[:, width - 1 - x] += 0.3
-        frame = black + (white - black) * frame.clip(0, 1)
-        frames.append(np.tile(frame, (1, manifest.traits.channels, 1, 1)))
-    return frames
 
 
 def _flow(pair: _Pair, early: np.ndarray, late: np.ndarray) -> np.ndarray:
@@ -118,7 +100,5 @@ def _flow(pair: _Pair, early: np.ndarray, late: np.ndarray) -> np.ndarray:
         source, target = (graph_motion.describe(pair, frame) for frame in (early, late))
         return np.asarray(graph_motion.flow(pair, source, target, iterations=2))
     specs = (spec for stage in manifest.stages.values() for spec in stage.inputs.items())
-    shape = next(spec for name, spec in specs if name.startswith("flow")).shape_at(*pair.size)
-    # Off by fractions of a pixel, as real flow is, so that the interpolation counts.
-    ripple = 0.4 * np.sin(np.arange(shape[2])[:, None] / 3 + np.arange(shape[3]) / 5)
-    return (np.reshape(DRIFT, (1, 2, 1, 1)) + ripple).astype(np.float32)
+    shapes = (spec.shape_at(*pair.size) for name, spec in specs if name.startswith("flow"))
+    return probe.flow(*next(shapes, pair.size)[-2:])

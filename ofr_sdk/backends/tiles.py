@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from ofr_sdk.backends.base import Runner
+from ofr_sdk.backends.base import Runner, Wrapper
 from ofr_sdk.engine.recurrence import Tensor, Tensors
 
 
@@ -19,17 +19,14 @@ def tiled(runner: Runner) -> Runner:
     return TiledRunner(runner) if runner.engine.manifest.traits.tile else runner
 
 
-class TiledRunner(Runner):
+class TiledRunner(Wrapper):
     """A tensor is a list of the inner runner's. Only `download` blends the tiles."""
 
-    def __init__(self, inner: Runner) -> None:
-        super().__init__(inner.engine)
-        self.inner, self.name, self.concurrent = inner, inner.name, inner.concurrent
-
     def prepare(self, height: int, width: int) -> None:
-        super().prepare(height, width)
         traits = self.engine.manifest.traits
         self.inner.prepare(*traits.stage_size(height, width))
+        self.wrap(self.inner)  # it may have moved on to another back end
+        self.size = (height, width)
         self._tiles = list(product(traits.tile_spans(height), traits.tile_spans(width)))
         # A tile knows least at its rim, so its weight rises from there.
         self._weight = np.outer(*map(_ramp, self.inner.size))
@@ -39,9 +36,6 @@ class TiledRunner(Runner):
 
     def another(self) -> Runner:
         return TiledRunner(self.inner.another())
-
-    def free_memory(self) -> int | None:
-        return self.inner.free_memory()
 
     def upload(self, array: np.ndarray) -> Tensor:
         return [self.inner.upload(np.ascontiguousarray(array[..., *t])) for t in self._tiles]

@@ -38,10 +38,11 @@ def run(args: argparse.Namespace) -> None:
     from ofr_sdk.pictures.samples import check_size
 
     check_size(*args.size)
-    engine = Engine.load(args.engine)
+    engine = Engine.load(args.engine).for_gpu()
     gpu = build_target(args.backend, args.device)
     plans = Plans(engine, args.backend, gpu, PlanCache(args.cache_dir, required=True))
     size = engine.manifest.traits.stage_size(*args.size)
-    for stage in engine.manifest.stages:
-        plans.get(stage, size)
-        print(plans.path(stage, size))
+    for division in plans.divisions(size).values():
+        for part in division.parts:
+            plans.get(part)
+            print(plans.path(part))

@@ -35,6 +35,6 @@ def run(args: argparse.Namespace) -> int:
     for finding in diagnosis.examine(engine, args.device, args.size):
         print(f"  {finding.backend:<14}{finding.report}", flush=True)
         findings.append(finding)
-    loading = [finding.backend for finding in findings if finding.loads]
-    print(f"auto chooses: {loading[0] if loading else 'nothing'}")
-    return int(not loading or any(finding.loads and not finding.works for finding in findings))
+    working = [finding.backend for finding in findings if finding.works]
+    print(f"auto chooses: {working[0] if working else 'nothing'}")
+    return int(not working or any(finding.loads and not finding.works for finding in findings))

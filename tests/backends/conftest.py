@@ -1,10 +1,8 @@
 import pytest
-from support.seeded_networks import seeded
 from support.stand_in_driver import StandInDriver
 from support.stand_in_libraries import StandInLibraries
 
 from ofr_sdk.engine import Engine
-from ofr_sdk.export.exporter import export
 
 
 @pytest.fixture(autouse=True)
@@ -15,15 +13,19 @@ def cache_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def engine():
-    """The compact DART in FP16, so that float16 and float32 both pass between its stages."""
-    return export(seeded("dart", "compact"), fp16=True)
+    """The default engine in FP16, so that float16 and float32 both pass between its stages."""
+    return Engine.load("dart.fp16")
 
 
 @pytest.fixture(scope="session")
-def engine_file(engine: Engine, tmp_path_factory):
-    path = tmp_path_factory.mktemp("engines") / "dart.ofr"
-    engine.save(path)
-    return str(path)
+def engine_file():
+    return "dart.fp16"
+
+
+@pytest.fixture(scope="session")
+def scanning():
+    """An engine whose two passes each hold a scan."""
+    return Engine.load("mgfrofr.fp16")
 
 
 @pytest.fixture

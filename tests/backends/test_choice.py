@@ -1,15 +1,19 @@
 """Which back end opens, and what is said when one cannot."""
 
 import logging
+import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from support.conformance import SIZE, film
 
 from ofr_sdk import Restorer
 from ofr_sdk.backends import GPU_BACKENDS, open_runner
 from ofr_sdk.backends.requirements import has_driver
 from ofr_sdk.cli import main
+from ofr_sdk.engine.file import SHIPPED, Engine, shipped_names
 from ofr_sdk.errors import BackendError
 
 without_gpu = pytest.mark.skipif(has_driver(), reason="needs a machine with no NVIDIA driver")
@@ -79,7 +83,46 @@ def test_auto_takes_the_first_that_loads_and_says_so(engine, driver, libraries, 
     assert chosen() == "cuda"
     driver.architecture = 61
     assert chosen() == "cpu"
-    assert "`ofr doctor` says why" in caplog.text
+    assert "the oldest GPUs that serve" in caplog.records[-2].message
+
+
+def test_a_gpu_that_goes_unused_is_a_warning_with_the_command(libraries, caplog):
+    sys.modules["tensorrt"] = sys.modules["tensorrt_rtx"] = None
+    libraries.has_cudnn = False
+    assert Restorer().runner.name == "cpu"
+    (warning,) = [r.message for r in caplog.records if r.levelno >= logging.WARNING]
+    assert "restoring on the CPU" in warning and "pip install '.[cuda]'" in warning
+
+
+def test_auto_moves_on_when_a_build_or_a_self_check_fails(libraries, caplog):
+    frames = film(3, *SIZE)
+    libraries.refuses = ["tensorrt"]
+    restorer = Restorer("fast")
+    assert len(list(restorer.process(frames))) == 3
+    runner = restorer.runner
+    assert (runner.name, runner.engine.manifest.precision) == ("tensorrt-rtx", "fp16")
+    assert re.search("leaving the tensorrt back end: .*no tactic fits", caplog.text)
+
+    libraries.faults["fuse"] = np.negative
+    frames = film(3, 24, 32)
+    found = list(restorer.process(frames))
+    assert (runner.name, runner.engine.manifest.precision) == ("cpu", "fp32")
+    assert re.search("leaving the cuda back end: .*self-check in stage fuse", caplog.text)
+    assert np.array_equal(found, list(Restorer("fast", backend="cpu").process(frames)))
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_a_gpu_takes_the_fp16_form_unless_a_form_is_named(libraries, name):
+    def precision(source, backend):
+        return open_runner(Engine.load(source), backend).engine.manifest.precision
+
+    assert (precision(name, "cuda"), precision(name, "cpu")) == ("fp16", "fp32")
+    assert precision(f"{name}.fp32", "cuda") == precision(SHIPPED / f"{name}.ofr", "cuda") == "fp32"
+    full, half = (Engine.load(name + form).manifest for form in ("", ".fp16"))
+    assert (full.traits, full.provenance["checkpoint"]) == (
+        half.traits,
+        half.provenance["checkpoint"],
+    )
 
 
 @pytest.mark.parametrize(
@@ -107,17 +150,17 @@ def test_a_missing_package_names_its_extra(engine, libraries):
 @without_gpu
 def test_the_real_onnx_runtime_is_not_let_fall_back_to_the_cpu(engine, driver, capfd):
     """With a driver that seems to be there, it still cannot load its CUDA provider."""
-    with pytest.raises(BackendError, match=r"onnxruntime-gpu\[cuda,cudnn\]"):
+    with pytest.raises(BackendError, match=r"needs libcuda.so.1.*pip install '\.\[cuda\]'"):
         open_runner(engine, "cuda")
     assert capfd.readouterr() == ("", "")
 
 
 def test_a_missing_cudnn_shows_on_opening(engine, libraries):
     libraries.has_cudnn = False
-    with pytest.raises(BackendError, match=r"pip install .*cudnn.* \(cannot load libcudnn\)"):
+    with pytest.raises(BackendError, match=r"needs libcudnn.*pip install"):
         open_runner(engine, "cuda")
 
 
 def test_image_operators_left_on_the_cpu_are_reported(engine, libraries, caplog):
-    open_runner(engine, "cuda")  # the stand-in provider takes no node at all
+    open_runner(engine, "cuda").prepare(*SIZE)  # the stand-in provider takes no node at all
     assert "ONNX Runtime runs GridSample, Resize of stage warp on the CPU" in caplog.text

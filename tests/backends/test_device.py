@@ -1,4 +1,4 @@
-"""Buffers, streams, contexts and CUDA graphs, on the stand-in."""
+"""Buffers, streams and contexts, on the stand-in."""
 
 import gc
 import threading
@@ -15,6 +15,7 @@ from ofr_sdk.backends.cuda.memory import UPLOADS_IN_FLIGHT, DeviceMemory
 from ofr_sdk.engine import Engine
 from ofr_sdk.engine.manifest import TensorSpec
 from ofr_sdk.errors import BackendError, EngineError
+from ofr_sdk.plugins.driver import call
 
 pytestmark = pytest.mark.usefixtures("libraries")
 CALLERS_CONTEXT = 0x9000
@@ -66,17 +67,34 @@ def test_a_buffer_is_reused_only_once_it_is_dropped(memory):
     assert memory.zeros((4, 8), np.float16).address == address
 
 
-def test_uploads_do_not_wait_for_compute_until_the_lanes_run_out(driver, memory):
+def test_uploads_do_not_wait_for_compute_and_take_bounded_pinned_memory(driver, memory):
     ran = []
     driver.enqueue(memory.stream, lambda: ran.append("compute"))
     array = np.zeros(8, np.float32)
     tensors = []
-    for index in range(UPLOADS_IN_FLIGHT + 1):
-        assert not ran
+    for index in range(3 * UPLOADS_IN_FLIGHT):
         array[:] = index  # the caller may reuse its array at once
         tensors.append(memory.upload(array))
-    assert ran
+    assert not ran and len(driver.pinned_memory) == UPLOADS_IN_FLIGHT
     assert [memory.download(tensor)[0] for tensor in tensors] == list(range(len(tensors)))
+
+
+def test_an_upload_never_lands_on_what_queued_work_has_yet_to_read(driver, memory):
+    driver.eager_transfers = True
+    copies = []
+    for index in range(3 * UPLOADS_IN_FLIGHT):
+        given = memory.upload(np.full(8, index, np.float32))
+        with memory.queueing():
+            copies.append(memory.empty(given.shape, given.dtype))
+            call("cuMemcpyDtoDAsync", copies[-1].address, given.address, 32, memory.stream)
+    assert len(driver.device_memory) < 2 * len(copies), "buffers were used again"
+    assert [memory.download(copy)[0] for copy in copies] == list(range(len(copies)))
+
+
+def test_tensors_of_many_sizes_share_few_buffers(driver, memory):
+    for length in range(1000, 2000, 7):
+        memory.zeros((length,), np.float32)
+    assert len(driver.device_memory) <= 17
 
 
 def test_a_download_does_not_wait_for_later_compute(driver, memory):
@@ -87,28 +105,14 @@ def test_a_download_does_not_wait_for_later_compute(driver, memory):
     assert not ran
 
 
-def test_an_input_that_is_already_bound_is_not_copied_again(driver, runner):
-    tensors = warp_inputs(runner)
-    runner.run("warp", tensors)
-    driver.calls.clear()
-    warped = runner.run("warp", tensors)["warped"]
-    assert driver.calls["cuMemcpyDtoDAsync"] == 1  # the result
-    np.testing.assert_allclose(runner.download(warped), 1, atol=1e-4)
-
-
-def test_stages_run_as_cuda_graphs(driver, runner):
-    driver.calls.clear()
-    runner.run("warp", warp_inputs(runner))
-    assert driver.calls["cuGraphLaunch"] == 1
-
-
-def test_a_stage_that_cannot_be_captured_still_runs(engine, driver, libraries):
-    frames = film(3, *SIZE)
-    expected = restore(open_runner(engine, "tensorrt"), frames)
-    libraries.capturable = False
-    driver.calls.clear()
-    assert np.array_equal(restore(open_runner(engine, "tensorrt"), frames), expected)
-    assert driver.calls["cuGraphLaunch"] == 0
+@pytest.mark.parametrize("backend", GPU_BACKENDS)
+def test_the_scan_is_our_kernel_and_nothing_is_copied_around_it(scanning, driver, backend):
+    """On `tensorrt` it is a plugin inside the plan, which the stand-in does not open."""
+    runner, frames = open_runner(scanning, backend), film(3, *SIZE)
+    found = restore(runner, frames)
+    np.testing.assert_allclose(found, restore(open_runner(scanning, "cpu"), frames), atol=5e-3)
+    assert any(name == "scan_output" for _, name, _ in driver.launches) == (backend != "tensorrt")
+    assert driver.calls["cuMemcpyDtoDAsync"] == 0
 
 
 @pytest.mark.parametrize("backend", GPU_BACKENDS)
@@ -144,8 +148,10 @@ def test_a_dropped_runner_frees_everything(engine, driver, backend):
 def test_a_smaller_size_frees_the_larger_buffers(driver, runner):
     restore(runner, film(3, *SIZE))
     restore(runner, film(3, 16, 16))
-    sizes = set(map(len, driver.device_memory.values()))
-    assert 4 * 16 * 16 in sizes and 4 * SIZE[0] * SIZE[1] not in sizes
+    plane = 4 * SIZE[0] * SIZE[1]
+    assert not [
+        block for block in driver.device_memory.values() if plane <= len(block) < 1.1 * plane
+    ]
 
 
 def test_running_out_of_memory_is_one_clear_error_and_can_be_retried(engine, driver):
@@ -167,7 +173,9 @@ def test_a_manifest_that_understates_an_output_is_refused(engine):
     stages = dict(engine.manifest.stages)
     stages["warp"] = replace(stages["warp"], outputs={"warped": TensorSpec((1, 1, "H/2", "W"))})
     lying = Engine(replace(engine.manifest, stages=stages), engine.graphs)
-    with pytest.raises(BackendError, match=r"stage warp has warped as float32 \(1, 1, 40, 56\)"):
+    with pytest.raises(
+        BackendError, match=r"stage warp .*it has warped as float32 \(1, 1, 40, 56\)"
+    ):
         open_runner(lying, "tensorrt-rtx").prepare(*SIZE)
 
 

@@ -1,8 +1,10 @@
 """When plans are built and when they are reused, on the stand-in."""
 
 import logging
+import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import onnx
 import pytest
@@ -12,6 +14,7 @@ from support.conformance import SIZE, film, restore
 
 from ofr_sdk.backends import open_runner
 from ofr_sdk.backends.cache import PlanCache
+from ofr_sdk.backends.tensorrt.plans import run_builder
 from ofr_sdk.cli import main
 from ofr_sdk.engine import Engine
 from ofr_sdk.errors import BackendError
@@ -47,7 +50,7 @@ def test_whatever_a_plan_depends_on_makes_it_stale(engine, driver, builds):
     assert (builds(), builds("tensorrt-rtx")) == (5, 5)
     assert builds(size=(16, 16)) == 5
     model = onnx.load_from_string(engine.graphs["fuse"])
-    model.doc_string = "changed"
+    model.graph.node[0].doc_string = "changed"
     assert (
         builds(engine=Engine(engine.manifest, engine.graphs | {"fuse": model.SerializeToString()}))
         == 1
@@ -58,6 +61,28 @@ def test_whatever_a_plan_depends_on_makes_it_stale(engine, driver, builds):
     assert builds("tensorrt-rtx") == 5
     sys.modules["tensorrt_rtx"].__version__ = "99"
     assert builds("tensorrt-rtx") == 5
+
+
+def test_tensorrt_rtx_compiles_its_kernels_once_for_a_driver(driver, libraries, builds):
+    def compilations():
+        libraries.compilations = 0
+        builds("tensorrt-rtx")
+        return libraries.compilations
+
+    assert [compilations(), compilations()] == [5, 0]
+    driver.version += 10
+    assert compilations() == 5
+
+
+def test_a_failed_build_keeps_the_exception_of_a_plugin(monkeypatch):
+    said = (
+        b"[ERROR] Exception caught in enqueue(): CudaError: no NVRTC\n\nAt:\n  x.py(3)\nno plan\n"
+    )
+    monkeypatch.setattr(
+        subprocess, "run", lambda *a, **k: SimpleNamespace(returncode=1, stderr=said)
+    )
+    with pytest.raises(BackendError, match=r"^[^\n]*CudaError: no NVRTC; no plan$"):
+        run_builder(b"", {})
 
 
 def test_damaged_and_foreign_files_are_rebuilt(builds, cache_folder):

@@ -7,8 +7,9 @@ from support.stand_in_torch import stand_in_torch
 
 from ofr_sdk import Restorer
 from ofr_sdk.backends import open_runner
+from ofr_sdk.backends.agreement import TOLERANCE
 from ofr_sdk.backends.requirements import has_driver
-from ofr_sdk.backends.self_check import TOLERANCE, self_check
+from ofr_sdk.backends.self_check import self_check
 from ofr_sdk.engine import SHIPPED
 from ofr_sdk.errors import BackendError, EngineError
 from ofr_sdk.export.torch_runner import TorchEngine
@@ -16,7 +17,7 @@ from ofr_sdk.export.torch_runner import TorchEngine
 
 @pytest.fixture(scope="module")
 def torch_engine():
-    return TorchEngine(seeded("dart", "compact"))
+    return TorchEngine(SHIPPED / "dart.safetensors")
 
 
 def test_a_network_gives_the_film_that_its_export_gives(engine, torch_engine):
@@ -46,12 +47,16 @@ def test_a_paper_size_engine_is_checked_small_and_then_bound_at_full_size(driver
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
-def test_it_is_a_copy_whose_hash_follows_the_weights(torch_engine):
+def test_it_is_a_copy_whose_hash_follows_the_weights():
     network = seeded("dart", "compact").train()
     before = TorchEngine(network)
     with torch.no_grad():
         next(network.parameters()).add_(1)
-    assert torch_engine.sha256 == before.sha256 != TorchEngine(network).sha256
+    assert (
+        TorchEngine(seeded("dart", "compact")).sha256
+        == before.sha256
+        != TorchEngine(network).sha256
+    )
     assert network.training
 
 

@@ -20,7 +20,6 @@ import numpy as np
 from cuda.bindings import driver as cu
 from support import host_kernels
 
-from ofr_sdk import backends
 from ofr_sdk.backends import diagnosis, requirements
 from ofr_sdk.backends.cuda import context
 from ofr_sdk.plugins import compiler
@@ -40,7 +39,6 @@ class Stream:
     queue: deque = field(default_factory=deque)
     done: int = 0
     capture: list | None = None
-    spoiled: bool = False
 
     def mark(self):
         return self, self.done + len(self.queue)
@@ -66,6 +64,8 @@ class StandInDriver:
         """Kernels skip the samples of a batch before this one."""
         self.calls = Counter()
         self.launches = []
+        self.copies = []
+        """Each copy's kind, such as "HtoD", and its bytes."""
         self.device_memory, self.pinned_memory, self.streams, self.objects = {}, {}, {}, {}
         self.lock = threading.RLock()
         self._freed = []
@@ -78,7 +78,7 @@ class StandInDriver:
             for name in (name for name in dir(self) if name.startswith("cu")):
                 call = partial(self._call, name, None if has_driver else getattr(cu, name))
                 stack.enter_context(mock.patch.object(cu, name, call))
-            for module in (requirements, backends, diagnosis):
+            for module in (requirements, diagnosis):
                 stack.enter_context(mock.patch.object(module, "has_driver", lambda: True))
             stack.enter_context(mock.patch.object(compiler, "compile_cubin", self._compile))
             stack.enter_context(mock.patch.object(context, "weakref", self._weakref(stack)))
@@ -122,6 +122,8 @@ class StandInDriver:
                 real(*arguments)
         with self.lock:
             self.calls[name] += 1
+            if name.startswith("cuMemcpy"):
+                self.copies.append((name[8:12], arguments[2]))
             try:
                 if not (self.contexts or name.startswith(NEED_NO_CONTEXT)):
                     raise Refused("INVALID_CONTEXT")
@@ -273,27 +275,8 @@ class StandInDriver:
     def cuStreamWaitEvent(self, stream, event, flags):
         self.enqueue(stream, partial(Stream.run_to, *self.objects[event]))
 
-    def cuStreamBeginCapture(self, stream, mode):
-        self._stream(stream).capture = []
-
-    def cuStreamEndCapture(self, stream):
-        stream = self._stream(stream)
-        work, spoiled, stream.capture, stream.spoiled = stream.capture, stream.spoiled, None, False
-        if spoiled:
-            raise Refused("STREAM_CAPTURE_INVALIDATED")
-        return cu.CUgraph(self._new(work))
-
-    def cuGraphInstantiate(self, graph, flags):
-        return cu.CUgraphExec(self._new(self.objects[graph]))
-
-    def cuGraphLaunch(self, graph, stream):
-        for work in self.objects[graph]:
-            self.enqueue(stream, work)
-
     def cuEventDestroy(self, handle):
         del self.objects[handle]
-
-    cuGraphDestroy = cuGraphExecDestroy = cuEventDestroy
 
     def cuLibraryLoadData(self, code, *options):
         return cu.CUlibrary(int.from_bytes(code))

@@ -12,15 +12,18 @@ from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 import tensorrt_rtx as rtx
 from support.stand_in_driver import PRIMARY, array_at
 
+from ofr_sdk.backends import requirements
 from ofr_sdk.backends.cuda import provider as ort_cuda
 from ofr_sdk.backends.tensorrt import plans
+from ofr_sdk.errors import BackendError
 
 CpuSession = ort.InferenceSession
-DTYPES = {"tensor(float)": rtx.float32, "tensor(float16)": rtx.float16}
+DTYPES = {"float": rtx.float32, "float16": rtx.float16, "int32": rtx.int32, "int64": rtx.int64}
 
 
 def specced(real):
@@ -48,6 +51,10 @@ def _session(graph):
     return CpuSession(graph, options, providers=["CPUExecutionProvider"])
 
 
+def _name(graph):
+    return onnx.load_from_string(graph).graph.name
+
+
 class StandInLibraries:
     def __init__(self, driver):
         self.driver = driver
@@ -55,9 +62,12 @@ class StandInLibraries:
         """The request of each plan that was built."""
         self.refused_builds = 0
         """Plans from the first so many builds do not load."""
-        self.capturable = True
+        self.compilations = 0
+        """How often TensorRT-RTX had to compile a plan's kernels."""
+        self.refuses = ()
+        """The back ends whose builds fail."""
         self.faults = {}
-        """For a graph, a function that alters its outputs."""
+        """For a part's name, a function that alters its outputs."""
         self.registry = {}
         self.inputs_read_by_cpu = False
         self.has_cudnn = True
@@ -81,9 +91,15 @@ class StandInLibraries:
                 sys.modules[name] = module
             stack.enter_context(mock.patch.object(plans, "run_builder", self._build))
             stack.enter_context(mock.patch.object(ort_cuda, "ort", self._onnxruntime()))
+            stack.enter_context(mock.patch.object(requirements, "loads", self._loads))
             yield self
 
+    def _loads(self, library):
+        return self.has_cudnn or "cudnn" not in library
+
     def _build(self, graph, request):
+        if request["backend"] in self.refuses:
+            raise BackendError("no tactic fits")
         self.builds.append(request)
         return pickle.dumps((len(self.builds), graph, request["shapes"]))
 
@@ -93,7 +109,7 @@ class StandInLibraries:
         module.InferenceSession = lambda *arguments, **named: CudaSession(self, *arguments, **named)
         return module
 
-    def enqueue(self, graph, session, buffers, stream, copies=None):
+    def enqueue(self, part, session, buffers, stream, copies=None):
         """Queue a graph on `buffers`, which gives each tensor's address, shape and type."""
         inputs, outputs = (
             [t.name for t in ts] for ts in (session.get_inputs(), session.get_outputs())
@@ -106,7 +122,7 @@ class StandInLibraries:
             results = session.run(outputs, {name: arrays[name] for name in inputs} | (copies or {}))
             for name, result in zip(outputs, results, strict=True):
                 assert result.shape == arrays[name].shape
-                arrays[name][...] = self.faults.get(graph, np.asarray)(result)
+                arrays[name][...] = self.faults.get(part, np.asarray)(result)
 
         self.driver.enqueue(stream, work)
 
@@ -134,21 +150,34 @@ class Runtime:
 @specced(rtx.ICudaEngine)
 class Plan:
     def __init__(self, libraries, graph, profile):
-        self._libraries, self._graph, self._profile = libraries, graph, profile
+        self._libraries, self._part, self._profile = libraries, _name(graph), profile
         self._session = _session(graph)
         self.device_memory_size_v2 = len(graph)
 
     def get_tensor_dtype(self, name):
         tensors = self._session.get_inputs() + self._session.get_outputs()
-        return next(DTYPES[tensor.type] for tensor in tensors if tensor.name == name)
+        return next(DTYPES[tensor.type[7:-1]] for tensor in tensors if tensor.name == name)
 
     def create_runtime_config(self):
         return RuntimeConfig()
 
     def create_execution_context(self, strategy):
-        strategy = strategy._strategy if isinstance(strategy, RuntimeConfig) else strategy
+        config = strategy if isinstance(strategy, RuntimeConfig) else None
+        strategy = config._strategy if config else strategy
         assert strategy == rtx.ExecutionContextAllocationStrategy.USER_MANAGED
-        return Execution(self)
+        return Execution(self, config and config._cache)
+
+
+@specced(rtx.IRuntimeCache)
+class RuntimeCache:
+    _content = b""
+
+    def deserialize(self, blob):
+        self._content = bytes(blob)
+        return True
+
+    def serialize(self):
+        return self._content
 
 
 @specced(rtx.IRuntimeConfig)
@@ -156,12 +185,19 @@ class RuntimeConfig:
     def set_execution_context_allocation_strategy(self, strategy):
         self._strategy = strategy
 
+    def create_runtime_cache(self):
+        return RuntimeCache()
+
+    def set_runtime_cache(self, cache):
+        self._cache = cache
+        return True
+
 
 @specced(rtx.IExecutionContext)
 class Execution:
-    def __init__(self, plan):
-        self._plan, self._libraries = plan, plan._libraries
-        self._shapes, self._addresses, self._scratch, self._has_run = {}, {}, None, False
+    def __init__(self, plan, cache):
+        self._plan, self._libraries, self._cache = plan, plan._libraries, cache
+        self._shapes, self._addresses, self._scratch = {}, {}, None
 
     def set_input_shape(self, name, shape):
         self._shapes[name] = tuple(rtx.Dims(shape))
@@ -190,13 +226,11 @@ class Execution:
     def execute_async_v3(self, stream_handle):
         libraries = self._libraries
         libraries.driver.check_extent(*self._scratch)
-        stream = libraries.driver.streams[stream_handle]
-        if stream.capture is not None and not (libraries.capturable and self._has_run):
-            stream.spoiled = True
-            return False
-        self._has_run = True
+        if self._cache and self._cache._content != self._plan._part.encode():
+            self._cache._content = self._plan._part.encode()
+            libraries.compilations += 1
         buffers = {n: (a, self._shapes[n], self._dtype(n)) for n, a in self._addresses.items()}
-        libraries.enqueue(self._plan._graph, self._plan._session, buffers, stream_handle)
+        libraries.enqueue(self._plan._part, self._plan._session, buffers, stream_handle)
         return True
 
     def _dtype(self, name):
@@ -210,7 +244,7 @@ class CudaSession:
         ((provider, settings),) = providers
         assert provider == ort_cuda.PROVIDER and not enable_fallback
         assert libraries.driver.contexts[-1] == PRIMARY
-        self._libraries, self._graph = libraries, graph
+        self._libraries, self._part = libraries, _name(graph)
         self._stream = int(settings["user_compute_stream"])
         self._real = CpuSession(graph, options, providers=["CPUExecutionProvider"])
 
@@ -227,11 +261,6 @@ class CudaSession:
         return (
             self._real.get_input_memory_infos() if self._libraries.inputs_read_by_cpu else [on_gpu]
         )
-
-    def run(self, output_names, input_feed):
-        if not self._libraries.has_cudnn:
-            raise RuntimeError("cannot load\nlibcudnn")
-        return self._real.run(output_names, input_feed)
 
     def io_binding(self):
         real, buffers, copies = self._real.io_binding(), {}, {}
@@ -255,5 +284,5 @@ class CudaSession:
 
     def run_with_iobinding(self, iobinding, run_options):
         self._libraries.enqueue(
-            self._graph, self._real, iobinding.buffers, self._stream, dict(iobinding.copies)
+            self._part, self._real, iobinding.buffers, self._stream, dict(iobinding.copies)
         )

@@ -92,16 +92,6 @@ class Context:
         flags = cu.CUevent_flags.CU_EVENT_DISABLE_TIMING | cu.CUevent_flags.CU_EVENT_BLOCKING_SYNC
         return Resource(self, call("cuEventCreate", flags), "cuEventDestroy")
 
-    def captured(self, stream: int, enqueue: Callable[[], object]) -> Resource:
-        """An executable CUDA graph of what `enqueue` puts on the stream, or a CudaError."""
-        mode = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-        call("cuStreamBeginCapture", stream, mode)
-        try:
-            enqueue()
-        finally:
-            graph = Resource(self, call("cuStreamEndCapture", stream), "cuGraphDestroy")
-        return Resource(self, call("cuGraphInstantiate", graph.handle, 0), "cuGraphExecDestroy")
-
 
 class Resource:
     """A driver object that is destroyed with its last reference. Create it in a current context."""

@@ -1,13 +1,11 @@
-"""What the GPU back ends share: fixed bindings, pooled tensors and the self-check."""
+"""What every GPU back end shares: pooled tensors on one stream, and the self-check."""
 
 from __future__ import annotations
 
 import logging
-import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -15,13 +13,17 @@ from ofr_sdk.backends.base import Runner
 from ofr_sdk.backends.cache import PlanCache
 from ofr_sdk.backends.cuda.context import Context
 from ofr_sdk.backends.cuda.memory import DeviceMemory, DeviceTensor
-from ofr_sdk.backends.self_check import probe_size, self_check
+from ofr_sdk.backends.self_check import REVISION, probe_size, self_check
 from ofr_sdk.engine import Engine
 from ofr_sdk.engine.recurrence import Tensor, Tensors
 from ofr_sdk.errors import EngineError
+from ofr_sdk.plugins.compiler import sources_digest
 from ofr_sdk.plugins.driver import call
 
+Size = tuple[int, int]
 Slots = dict[str, DeviceTensor]
+Launch = Callable[[Slots], Slots]
+"""Queues a stage on these inputs, and returns new tensors that will hold its outputs."""
 
 log = logging.getLogger(__name__)
 
@@ -32,33 +34,12 @@ class Program(Protocol):
     identity: str
     """Differs whenever the code that would run differs."""
 
-    def bind(self, inputs: Slots, outputs: Slots) -> Callable[[], None]:
-        """A function that queues the stage on these buffers, on the compute stream."""
-
-
-@dataclass
-class Launch:
-    needs: object
-    """What must outlive the function, such as the owner of memory that a CUDA graph reads."""
-    function: Callable[[], None]
-
-    def __call__(self) -> None:
-        self.function()
-
-
-class _Binding(NamedTuple):
-    inputs: Slots
-    outputs: Slots
-    launch: Callable[[], None]
-    held: weakref.WeakValueDictionary[str, DeviceTensor]
-    """The tensor that each input buffer last took."""
+    def at(self, size: Size) -> Launch:
+        """The stage, ready for frames of this size."""
 
 
 class DeviceRunner(Runner):
-    """Runs each stage on buffers that never move, which a CUDA graph needs.
-
-    Tensors are copied in from the pool and out to it, on the device.
-    """
+    """A runner whose tensors are `DeviceTensor`s. It is checked before it sees any film."""
 
     concurrent = True
 
@@ -69,92 +50,91 @@ class DeviceRunner(Runner):
         with context.current():
             self.memory = DeviceMemory(context)
             self._room = int(call("cuMemGetInfo")[0])
-        self._bindings: dict[str, _Binding] = {}
+        self._launches: dict[str, Launch] = {}
         self._keep: DeviceTensor | None = None
-        context.when_dropped(self, _unbind, self.memory, self._bindings)
+        context.when_dropped(self, _unload, self.memory, self._launches)
 
     @abstractmethod
-    def load(self, size: tuple[int, int]) -> Mapping[str, Program]:
+    def load(self, size: Size) -> Mapping[str, Program]:
         """Every stage, able to run at this size and at its `probe_size`."""
 
     def prepare(self, height: int, width: int) -> None:
-        """Build or load the stages, and check them if this GPU has not run them before."""
+        """Build or load the stages, check them if this GPU has not before, and run each once."""
         size = (height, width)
         if size == self.size:
             return
-        self.size = (0, 0)
         with self.context.current():
-            _unbind(self.memory, self._bindings)
-            programs = self.load(size)
-            gpu, probe = self.context.gpu, probe_size(self.engine.manifest, size)
-            subject = [gpu.name, gpu.driver, probe, [p.identity for p in programs.values()]]
-            unchecked = not self.cache.has_passed(subject)
             try:
-                if unchecked:
-                    log.info("checking the %s back end against the CPU", self.name)
-                    self._bind(programs, probe)
-                    self_check(self, probe)
-                    self.cache.record_pass(subject)
-                if not unchecked or probe != size:
-                    self._bind(programs, size)
+                self._prepare(size)
             except BaseException:
-                _unbind(self.memory, self._bindings)
+                self.size = (0, 0)
+                _unload(self.memory, self._launches)
                 raise
-        self.size = size
 
     def free_memory(self) -> int:
         """As it was on opening, since what this runner has taken since then is its own to reuse."""
         return self._room
 
     def upload(self, array: np.ndarray) -> Tensor:
-        with self.context.current():
-            return self.memory.upload(array)
+        return self.memory.upload(array)
 
     def download(self, tensor: Tensor) -> np.ndarray:
-        with self.context.current():
-            return self.memory.download(tensor)
+        return self.memory.download(tensor)
 
     def run(self, stage: str, tensors: Mapping[str, Tensor]) -> Tensors:
-        inputs, outputs, launch, held = self._bindings[stage]
-        memory = self.memory
-        with self.context.current(), memory.lock:
-            for name, slot in inputs.items():
-                given = tensors[name]
-                if held.get(name) is given:  # RAFT's loop offers the same gigabytes 24 times
-                    continue
-                if (given.shape, given.dtype) != (slot.shape, slot.dtype):
-                    raise EngineError(
-                        f"{self.engine.name}: stage {stage} takes {name} as {slot.dtype} "
-                        f"{slot.shape}, but was given {given.dtype} {given.shape}"
-                    )
-                call("cuMemcpyDtoDAsync", slot.address, given.address, slot.nbytes, memory.stream)
-                held[name] = given
-            launch()
-            return {name: memory.copy(s.address, s.shape, s.dtype) for name, s in outputs.items()}
+        taken = self.taken(stage, tensors)
+        for name, spec in self.engine.manifest.stages[stage].inputs.items():
+            given, shape = taken[name], spec.shape_at(*self.size)
+            if (given.shape, given.dtype) != (shape, spec.dtype):
+                raise EngineError(
+                    f"{self.engine.name}: stage {stage} takes {name} as {spec.dtype} {shape}, "
+                    f"but was given {given.dtype} {given.shape}"
+                )
+        with self.memory.queueing():
+            return self._launches[stage](taken)
 
     def start(self, direction: str, frame: Tensor) -> Tensors:
-        state = self._bindings[direction].outputs
-        with self.context.current():
-            zeros = {name: self.memory.zeros(s.shape, s.dtype) for name, s in state.items()}
-            return zeros | {"keep": self.memory.zeros((1, 1, 1, 1), np.float32)}
+        specs = self.engine.manifest.stages[direction].outputs
+        zeros = {n: self.memory.zeros(s.shape_at(*self.size), s.dtype) for n, s in specs.items()}
+        return zeros | {"keep": self.memory.zeros((1, 1, 1, 1), np.float32)}
 
     def keep(self, frame: Tensor) -> Tensor:
         if self._keep is None:
             self._keep = super().keep(frame)
         return self._keep
 
-    def _bind(self, programs: Mapping[str, Program], size: tuple[int, int]) -> None:
-        _unbind(self.memory, self._bindings)
+    def _prepare(self, size: Size) -> None:
+        _unload(self.memory, self._launches)
+        programs = self.load(size)
+        gpu, probe = self.context.gpu, probe_size(self.engine.manifest, size)
+        code = [REVISION, sources_digest(), *(program.identity for program in programs.values())]
+        subject = [gpu.name, gpu.driver, probe, code]
+        unchecked = not self.cache.has_passed(subject)
+        if unchecked:
+            log.info("checking the %s back end against the CPU", self.name)
+            self._resize(programs, probe)
+            self_check(self, probe)
+            self.cache.record_pass(subject)
+        if not unchecked or probe != size:
+            self._resize(programs, size)
+            self._warm_up()
+
+    def _resize(self, programs: Mapping[str, Program], size: Size) -> None:
+        _unload(self.memory, self._launches)
+        self._launches |= {stage: program.at(size) for stage, program in programs.items()}
+        self.size = size
+
+    def _warm_up(self) -> None:
+        """Whatever is missing or does not fit shows now, while another back end can take over."""
         for stage, spec in self.engine.manifest.stages.items():
-            inputs, outputs = (
-                {name: self.memory.zeros(s.shape_at(*size), s.dtype) for name, s in specs.items()}
-                for specs in (spec.inputs, spec.outputs)
+            specs = spec.inputs.items()
+            self.run(
+                stage, {n: self.memory.zeros(s.shape_at(*self.size), s.dtype) for n, s in specs}
             )
-            launch = programs[stage].bind(inputs, outputs)
-            self._bindings[stage] = _Binding(inputs, outputs, launch, weakref.WeakValueDictionary())
+        call("cuStreamSynchronize", self.memory.stream)
 
 
-def _unbind(memory: DeviceMemory, bindings: dict[str, Any]) -> None:
+def _unload(memory: DeviceMemory, launches: dict[str, Launch]) -> None:
     call("cuStreamSynchronize", memory.stream)  # nothing may be destroyed under queued work
-    bindings.clear()
+    launches.clear()
     memory.release()

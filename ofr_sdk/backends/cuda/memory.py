@@ -1,7 +1,8 @@
 """Pooled device tensors, and transfers through pinned memory that overlap with compute.
 
-Only the compute stream ever writes a pooled buffer. So a buffer can go back to the pool while work
-on it is still queued: whoever takes it next is queued behind that work.
+All compute goes on one stream. So a buffer can go back to the pool while work on it is still
+queued: whoever writes it next is queued behind that work. Uploads come by streams of their own, and
+so have a pool of their own, in which each buffer remembers the work that may still be reading it.
 """
 
 from __future__ import annotations
@@ -10,6 +11,8 @@ import ctypes
 import math
 import threading
 from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,21 +21,32 @@ from numpy.typing import DTypeLike
 from ofr_sdk.backends.cuda.context import Context, Resource
 from ofr_sdk.plugins.driver import call
 
-UPLOADS_IN_FLIGHT = 4  # of each size; then the host waits, which bounds the pinned memory
+UPLOADS_IN_FLIGHT = 4
+"""Of each size. Then the host waits, which bounds the pinned memory."""
+SIZES_PER_OCTAVE = 16
+"""Buffers come in a few sizes, so that tensors whose sizes vary do not make the pools grow."""
 
-Block = tuple[Resource, Resource]
-"""A device buffer, and an event that marks its last write."""
+Shape = tuple[int, ...]
+
+
+class Mark:
+    """A point in a stream's work. Its event is used again once nothing refers to it."""
+
+    def __init__(self, event: Resource, spare: list[Resource]) -> None:
+        self.handle, self._event, self._spare = event.handle, event, spare
+
+    def __del__(self) -> None:
+        self._spare.append(self._event)
 
 
 class DeviceTensor:
     """A contiguous tensor that holds its buffer until its last reference goes."""
 
     def __init__(
-        self, shape: tuple[int, ...], dtype: np.dtype, block: Block, pool: list[Block]
+        self, shape: Shape, dtype: np.dtype, address: int, ready: Mark, drop: Callable[[], None]
     ) -> None:
         self.shape, self.dtype, self.nbytes = shape, dtype, math.prod(shape) * dtype.itemsize
-        self.address, self.written = (resource.handle for resource in block)
-        self._block, self._pool = block, pool
+        self.address, self.ready, self._drop = address, ready, drop
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -41,96 +55,136 @@ class DeviceTensor:
         return {"shape": self.shape, "typestr": self.dtype.str, "data": data, "version": 2}
 
     def __del__(self) -> None:
-        self._pool.append(self._block)
+        self._drop()
 
 
 class _Lane:
     """One transfer's way between host and device: pinned memory and a stream of its own."""
 
     def __init__(self, context: Context, size: int) -> None:
-        self.pinned, self.stream, self.done = (
-            context.pinned(size),
-            context.stream(),
-            context.event(),
-        )
+        self.pinned = context.pinned(size)
+        self.stream, self.done = context.stream(), context.event()
         self._bytes = memoryview((ctypes.c_byte * size).from_address(self.pinned.handle))
 
-    def view(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        return np.frombuffer(self._bytes, dtype).reshape(shape)
+    def view(self, shape: Shape, dtype: np.dtype) -> np.ndarray:
+        return np.frombuffer(self._bytes, dtype, math.prod(shape)).reshape(shape)
 
 
 class DeviceMemory:
-    """The pool and the compute stream. Call it in a current context, from any thread."""
+    """The pools and the compute stream. Make it in a current context; then any thread may call."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
         self._stream = context.stream()
         self.stream = self._stream.handle
-        self.lock = threading.RLock()
-        """Held to queue anything on the compute stream."""
-        self._uploading = threading.Lock()
-        self._free: defaultdict[int, list[Block]] = defaultdict(list)
-        self._uploads: defaultdict[int, deque[tuple[_Lane, Resource]]] = defaultdict(deque)
+        self._lock = threading.RLock()
+        self._events: list[Resource] = []
+        self._latest = Mark(context.event(), self._events)
+        self._depth = 0
+        self._free: defaultdict[int, list[Resource]] = defaultdict(list)
+        self._landings: defaultdict[int, deque[tuple[Resource, Mark]]] = defaultdict(deque)
+        self._uploads: defaultdict[int, deque[_Lane]] = defaultdict(deque)
         self._downloads: defaultdict[int, list[_Lane]] = defaultdict(list)
 
-    def release(self) -> None:
-        """Wait for all queued work, then free whatever is not in use."""
-        call("cuStreamSynchronize", self.stream)
-        for store in (self._free, self._uploads, self._downloads):
-            store.clear()
+    @contextmanager
+    def queueing(self) -> Iterator[None]:
+        """Inside, one thread takes `empty` tensors, and queues the work that fills them."""
+        with self.context.current(), self._lock:
+            if not self._depth:
+                event = self._events.pop() if self._events else self.context.event()
+                self._latest = Mark(event, self._events)
+            self._depth += 1
+            try:
+                yield
+            finally:
+                self._depth -= 1
+                if not self._depth:
+                    call("cuEventRecord", self._latest.handle, self.stream)
 
-    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceTensor:
-        with self.lock:
-            tensor = self._take(shape, np.dtype(dtype))
+    def empty(self, shape: Shape, dtype: DTypeLike) -> DeviceTensor:
+        """A tensor for the work that is now being queued to write."""
+        assert self._depth
+        size = _capacity(math.prod(shape) * np.dtype(dtype).itemsize)
+        pool = self._free[size]
+        buffer = pool.pop() if pool else self.context.buffer(size)
+        return DeviceTensor(
+            shape, np.dtype(dtype), buffer.handle, self._latest, lambda: pool.append(buffer)
+        )
+
+    def zeros(self, shape: Shape, dtype: DTypeLike) -> DeviceTensor:
+        with self.queueing():
+            tensor = self.empty(shape, dtype)
             call("cuMemsetD8Async", tensor.address, 0, tensor.nbytes, self.stream)
-            call("cuEventRecord", tensor.written, self.stream)
-        return tensor
-
-    def copy(self, address: int, shape: tuple[int, ...], dtype: np.dtype) -> DeviceTensor:
-        """A pooled copy of what will be at `address` when the queued work is done."""
-        with self.lock:
-            tensor = self._take(shape, dtype)
-            call("cuMemcpyDtoDAsync", tensor.address, address, tensor.nbytes, self.stream)
-            call("cuEventRecord", tensor.written, self.stream)
         return tensor
 
     def upload(self, array: np.ndarray) -> DeviceTensor:
         """Returns as soon as the array is in pinned memory."""
-        size = array.nbytes
-        with self._uploading:
-            ring = self._uploads[size]
-            if len(ring) < UPLOADS_IN_FLIGHT:
-                ring.appendleft((_Lane(self.context, size), self.context.buffer(size)))
-            lane, landing = ring[0]
-            ring.rotate(-1)
+        size = _capacity(array.nbytes)
+        with self.context.current():
+            with self._lock:
+                lanes = self._uploads[size]
+                full = len(lanes) >= UPLOADS_IN_FLIGHT
+                lane = lanes.popleft() if full else _Lane(self.context, size)
             call("cuEventSynchronize", lane.done.handle)
             lane.view(array.shape, array.dtype)[...] = array
-            # It lands outside the pool: a pooled buffer may still be read by queued work, and
-            # waiting for that work would end the overlap.
-            call("cuMemcpyHtoDAsync", landing.handle, lane.pinned.handle, size, lane.stream.handle)
-            call("cuEventRecord", lane.done.handle, lane.stream.handle)
-            with self.lock:
-                call("cuStreamWaitEvent", self.stream, lane.done.handle, 0)
-                tensor = self.copy(landing.handle, array.shape, array.dtype)
-                call("cuEventRecord", lane.done.handle, self.stream)
-        return tensor
+            with self._lock:
+                buffer, pool = self._landing(size, lane), self._landings[size]
+                source, stream = lane.pinned.handle, lane.stream.handle
+                call("cuMemcpyHtoDAsync", buffer.handle, source, array.nbytes, stream)
+                call("cuEventRecord", lane.done.handle, stream)
+                with self.queueing():
+                    call("cuStreamWaitEvent", self.stream, lane.done.handle, 0)
+                lanes.append(lane)
+
+                def drop() -> None:
+                    pool.append((buffer, self._latest))
+
+                return DeviceTensor(array.shape, array.dtype, buffer.handle, self._latest, drop)
 
     def download(self, tensor: DeviceTensor) -> np.ndarray:
-        """Waits for this tensor alone: work that was queued after it goes on meanwhile."""
-        with self.lock:
-            idle = self._downloads[tensor.nbytes]
-            lane = idle.pop() if idle else _Lane(self.context, tensor.nbytes)
-        stream = lane.stream.handle
-        call("cuStreamWaitEvent", stream, tensor.written, 0)
-        call("cuMemcpyDtoHAsync", lane.pinned.handle, tensor.address, tensor.nbytes, stream)
-        call("cuEventRecord", lane.done.handle, stream)
-        call("cuEventSynchronize", lane.done.handle)
-        array = lane.view(tensor.shape, tensor.dtype).copy()
-        idle.append(lane)
-        return array
+        """A new host array."""
+        with self.downloaded(tensor) as array:
+            return array.copy()
 
-    def _take(self, shape: tuple[int, ...], dtype: np.dtype) -> DeviceTensor:
-        size = math.prod(shape) * dtype.itemsize
-        pool = self._free[size]
-        block = pool.pop() if pool else (self.context.buffer(size), self.context.event())
-        return DeviceTensor(shape, dtype, block, pool)
+    @contextmanager
+    def downloaded(self, tensor: DeviceTensor) -> Iterator[np.ndarray]:
+        """The tensor in pinned memory, which is valid only inside.
+
+        It waits for this tensor alone: work that was queued after it goes on meanwhile.
+        """
+        size = _capacity(tensor.nbytes)
+        with self.context.current():
+            with self._lock:
+                idle = self._downloads[size]
+                lane = idle.pop() if idle else _Lane(self.context, size)
+            stream = lane.stream.handle
+            call("cuStreamWaitEvent", stream, tensor.ready.handle, 0)
+            call("cuMemcpyDtoHAsync", lane.pinned.handle, tensor.address, tensor.nbytes, stream)
+            call("cuEventRecord", lane.done.handle, stream)
+            call("cuEventSynchronize", lane.done.handle)
+        yield lane.view(tensor.shape, tensor.dtype)
+        idle.append(lane)
+
+    def release(self) -> None:
+        """Wait for all queued work, then free whatever is not in use."""
+        with self.context.current(), self._lock:
+            call("cuStreamSynchronize", self.stream)
+            for store in (self._free, self._landings, self._uploads, self._downloads):
+                for pool in store.values():
+                    pool.clear()
+                store.clear()
+
+    def _landing(self, size: int, lane: _Lane) -> Resource:
+        """A buffer for an upload: the longest unused, so that its readers have likely finished."""
+        pool = self._landings[size]
+        if len(pool) < UPLOADS_IN_FLIGHT:
+            return self.context.buffer(size)
+        buffer, last_read = pool.popleft()
+        call("cuStreamWaitEvent", lane.stream.handle, last_read.handle, 0)
+        return buffer
+
+
+def _capacity(size: int) -> int:
+    """The size of buffer that holds this many bytes."""
+    step = max(1 << size.bit_length() >> SIZES_PER_OCTAVE.bit_length(), 16)
+    return max(-(-size // step), 1) * step

@@ -6,9 +6,7 @@ Its arguments are a request from `plans.Plans`, as JSON, and the file to write.
 from __future__ import annotations
 
 import json
-import math
 import sys
-from collections.abc import Iterator
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
@@ -20,26 +18,23 @@ from ofr_sdk.backends.tensorrt.log import TrtLog, shared_log
 from ofr_sdk.backends.tensorrt.plans import MODULE_OF
 from ofr_sdk.errors import BackendError
 
-MAX_ELEMENTS = 2**31  # past it a plan may build, and then fail or index wrongly
-
 
 def build_plan(trt: Any, graph: bytes, request: dict[str, Any]) -> bytes:
     """`request["shapes"]` gives each input's smallest shape, and its largest, to tune for."""
     log = shared_log(trt)
     builder = trt.Builder(log.logger)
-    shapes = request["shapes"]
-    measured, _measuring_parser = _parse(trt, builder, log, graph)  # a parser owns the weights
-    _check_sizes(measured, shapes)
-    network, _parser = _parse(trt, builder, log, graph)
+    network, _parser = _parse(trt, builder, log, graph)  # the parser owns the weights
     if request["backend"] == "tensorrt":
         _check_plugins(trt, network, graph)
     config = builder.create_builder_config()
     config.clear_flag(trt.BuilderFlag.TF32)  # what the graph keeps in float32 needs float32
+    if request["backend"] == "tensorrt-rtx":  # it may allocate nothing that we have not counted
+        config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)
     if request.get("turing"):
         config.num_compute_capabilities = 1
         config.set_compute_capability(trt.ComputeCapability.SM75, 0)
     profile = builder.create_optimization_profile()
-    for name, (smallest, largest) in shapes.items():
+    for name, (smallest, largest) in request["shapes"].items():
         profile.set_shape(name, smallest, largest, largest)
     config.add_optimization_profile(profile)
     plan = builder.build_serialized_network(network, config)
@@ -58,30 +53,13 @@ def _parse(trt: Any, builder: Any, log: TrtLog, graph: bytes) -> tuple[Any, Any]
     return network, parser
 
 
-def _layers(network: Any) -> Iterator[Any]:
-    return map(network.get_layer, range(network.num_layers))
-
-
-def _check_sizes(network: Any, shapes: dict[str, Any]) -> None:
-    """It fixes the network's input shapes, so give it a network of its own."""
-    inputs = list(map(network.get_input, range(network.num_inputs)))
-    for tensor in inputs:
-        tensor.shape = shapes[tensor.name][1]
-    outputs = [layer.get_output(i) for layer in _layers(network) for i in range(layer.num_outputs)]
-    for shape in (tuple(tensor.shape) for tensor in inputs + outputs):
-        if min(shape, default=0) > 0 and math.prod(shape) >= MAX_ELEMENTS:
-            raise BackendError(
-                f"a tensor of {shape} is past TensorRT's 2^31 elements; restore a smaller size, "
-                "or export a paper-size model with --flow-scale or --tile"
-            )
-
-
 def _check_plugins(trt: Any, network: Any, graph: bytes) -> None:
     """The parser quietly takes a node's standard body when it does not find the plugin."""
     from ofr_sdk.plugins.tensorrt_plugins import OPERATORS
 
     nodes = sum(node.op_type in OPERATORS for node in onnx.load_from_string(graph).graph.node)
-    layers = sum(layer.type == trt.LayerType.PLUGIN_V3 for layer in _layers(network))
+    kinds = [network.get_layer(index).type for index in range(network.num_layers)]
+    layers = kinds.count(trt.LayerType.PLUGIN_V3)
     if layers < nodes:
         raise BackendError(f"only {layers} of its {nodes} scan and warp nodes became plugin layers")
 

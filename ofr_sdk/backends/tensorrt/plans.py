@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import logging
+import re
 import subprocess
 import sys
 import tempfile
@@ -12,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ofr_sdk.backends.cache import PlanCache
+from ofr_sdk.backends.cuda.parts import Division, Part, divide
 from ofr_sdk.backends.requirements import require, require_gpu
-from ofr_sdk.backends.self_check import probe_size
 from ofr_sdk.engine import Engine
 from ofr_sdk.errors import BackendError
 
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 MODULE_OF = {"tensorrt": "tensorrt", "tensorrt-rtx": "tensorrt_rtx"}
 TURING = 75
+REPORTED_LINES = 3
+"""Of what a failed build printed. All of it goes to the log, at the DEBUG level."""
 
 log = logging.getLogger(__name__)
 
@@ -46,37 +49,37 @@ class Plans:
         else:  # one plan serves every later GPU, but Turing has to be asked for
             self._target |= {"turing": bool(gpu and gpu.architecture == TURING)}
 
-    def path(self, stage: str, size: tuple[int, int]) -> Path:
-        return self.cache.path(*self._entry(stage, size))
+    def divisions(self, size: tuple[int, int]) -> dict[str, Division]:
+        """Each stage's parts at this padded size. Full TensorRT keeps the scans, as plugins."""
+        at_scans, stages = self.backend != "tensorrt", self.engine.manifest.stages
+        return {stage: divide(self.engine, stage, size, at_scans) for stage in stages}
 
-    def get(self, stage: str, size: tuple[int, int]) -> bytes:
-        """A stage's plan for this padded size."""
-        return self.cache.read(*self._entry(stage, size)) or self.build(stage, size)
+    def path(self, part: Part) -> Path:
+        return self.cache.path(*self._entry(part))
 
-    def build(self, stage: str, size: tuple[int, int]) -> bytes:
-        """Build a stage's plan anew, and cache it."""
-        label, key = self._entry(stage, size)
-        stages = list(self.engine.manifest.stages)
-        subject = f"the {self.backend} plan for stage {stage} at {size[1]}x{size[0]}"
+    def get(self, part: Part) -> bytes:
+        """A part's plan."""
+        return self.cache.read(*self._entry(part)) or self.build(part)
+
+    def build(self, part: Part) -> bytes:
+        """Build a part's plan anew, and cache it."""
+        label, key = self._entry(part)
+        stages, (height, width) = list(self.engine.manifest.stages), max(part.specs)
+        subject = f"the {self.backend} plan for stage {part.name} at {width}x{height}"
         # A warning, because that shows with no logging set up, and a build can take minutes.
-        log.warning("building %s (%d of %d)", subject, stages.index(stage) + 1, len(stages))
-        request = key | {"device": self.gpu and self.gpu.ordinal}
+        log.warning("building %s (%d of %d)", subject, stages.index(part.stage) + 1, len(stages))
         try:
-            plan = run_builder(self.engine.graphs[stage], request)
+            plan = run_builder(part.graph, key | {"device": self.gpu and self.gpu.ordinal})
         except BackendError as error:
             raise BackendError(f"{self.engine.name}: cannot build {subject}: {error}") from error
         self.cache.write(label, key, plan)
         return plan
 
-    def _entry(self, stage: str, size: tuple[int, int]) -> tuple[str, dict[str, Any]]:
-        manifest = self.engine.manifest
-        sizes = probe_size(manifest, size), size
-        shapes = {
-            name: [spec.shape_at(*each) for each in sizes]
-            for name, spec in manifest.stages[stage].inputs.items()
-        }
-        graph = hashlib.sha256(self.engine.graphs[stage]).hexdigest()
-        return f"{stage}-{size[1]}x{size[0]}", self._target | {"graph": graph, "shapes": shapes}
+    def _entry(self, part: Part) -> tuple[str, dict[str, Any]]:
+        ends = part.specs[min(part.specs)], part.specs[max(part.specs)]
+        shapes = {name: [spec.inputs[name].shape for spec in ends] for name in part.inputs}
+        graph, (height, width) = hashlib.sha256(part.graph).hexdigest(), max(part.specs)
+        return f"{part.name}-{width}x{height}", self._target | {"graph": graph, "shapes": shapes}
 
 
 def run_builder(graph: bytes, request: dict[str, Any]) -> bytes:
@@ -88,10 +91,20 @@ def run_builder(graph: bytes, request: dict[str, Any]) -> bytes:
             [*module, json.dumps(request), output], input=graph, capture_output=True
         )
         if done.returncode:
-            said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            crashed = f"the builder was ended by signal {-done.returncode}. {said}".strip()
-            raise BackendError(crashed if done.returncode < 0 else said)
+            said = done.stderr.decode(errors="replace")
+            log.debug("the builder said: %s", said)
+            crashed = [f"the builder was ended by signal {-done.returncode}"] * (
+                done.returncode < 0
+            )
+            raise BackendError("; ".join(crashed + _telling_lines(said)))
         return output.read_bytes()
+
+
+def _telling_lines(output: str) -> list[str]:
+    """The first errors, such as a plugin's exception, and the last line, which is their result."""
+    lines = list(dict.fromkeys(line.strip() for line in output.splitlines() if line.strip()))
+    errors = [line for line in lines[:-1] if re.search(r"(Error|Exception)\b|\[ERROR", line)]
+    return errors[: REPORTED_LINES - 1] + lines[-1:]
 
 
 def build_target(backend: str, device: int) -> Gpu | None:
