@@ -43,6 +43,9 @@ class TorchCudaRunner(DeviceRunner):
             self._network = _tuned(engine).to(self._stream.device)
             torch.cuda.synchronize(device)  # the weights went by torch's stream, not ours
 
+    def another(self) -> TorchCudaRunner:
+        return TorchCudaRunner(self.engine, self.context.gpu.ordinal)
+
     def load(self, size: tuple[int, int]) -> Mapping[str, Program]:
         identity = f"torch {torch.__version__} {self.engine.sha256}"
         half = self.engine.manifest.precision == "fp16"

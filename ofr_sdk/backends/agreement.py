@@ -1,4 +1,4 @@
-"""Whether a device's result is the CPU's, but for rounding: overall, in each place, and in depth."""
+"""Whether a device's result is the CPU's, but for rounding: overall, locally and in depth."""
 
 from __future__ import annotations
 

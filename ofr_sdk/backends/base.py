@@ -125,6 +125,8 @@ class Wrapper(Runner):
     def wrap(self, inner: Runner) -> None:
         self.inner, self.engine = inner, inner.engine
         self.name, self.concurrent = inner.name, inner.concurrent
+        self.any_size, self.pixels = inner.any_size, inner.pixels
+        self._others = {}
 
     def prepare(self, height: int, width: int) -> None:
         self.inner.prepare(height, width)

@@ -1,4 +1,4 @@
-"""Comparing a GPU's results with the CPU's on a probe clip, stage by stage."""
+"""Comparing a GPU's results with the CPU's: the pixel operations, then each stage."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ import numpy as np
 from ofr_sdk.backends import open_runner, probe
 from ofr_sdk.backends.agreement import disagreement, overall_error
 from ofr_sdk.backends.base import Runner
+from ofr_sdk.backends.pixel_check import pixel_fault
 from ofr_sdk.engine import graph_motion, recurrence
 from ofr_sdk.engine.manifest import Manifest
 from ofr_sdk.engine.recurrence import Tensor, Tensors
 from ofr_sdk.errors import BackendError
+from ofr_sdk.repair.pixels import Pixels
 
 REVISION = 2
 """Raise it when the check grows stricter, so that earlier passes no longer count."""
@@ -33,6 +35,8 @@ def self_check(runner: Runner, size: tuple[int, int]) -> dict[str, float]:
 
     Raises BackendError, naming the first stage that is too far from the CPU's result.
     """
+    if type(runner.pixels) is not Pixels and (fault := pixel_fault(runner.pixels)):
+        raise _refusal(runner, "the pixel operations", fault)
     reference = open_runner(runner.engine, "cpu", threads=cv2.getNumberOfCPUs())
     reference.prepare(*size)
     pair = _Pair(runner, reference)
@@ -51,7 +55,7 @@ def self_check(runner: Runner, size: tuple[int, int]) -> dict[str, float]:
     return pair.errors
 
 
-def refusal(runner: Runner, place: str, fault: str) -> BackendError:
+def _refusal(runner: Runner, place: str, fault: str) -> BackendError:
     return BackendError(
         f"{runner.engine.name}: the {runner.name} back end failed its self-check in {place}: "
         f"{fault}; use another back end"
@@ -83,7 +87,7 @@ class _Pair(Runner):
         for name in found:
             precision = self.engine.manifest.precision
             if fault := disagreement(name, found[name], expected[name], precision):
-                raise refusal(self.runner, f"stage {stage}", f"{name} {fault}")
+                raise _refusal(self.runner, f"stage {stage}", f"{name} {fault}")
             error = overall_error(found[name], expected[name])
             self.errors[stage] = max(error, self.errors.get(stage, 0.0))
         return expected

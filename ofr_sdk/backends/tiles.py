@@ -25,7 +25,8 @@ class TiledRunner(Wrapper):
     def prepare(self, height: int, width: int) -> None:
         traits = self.engine.manifest.traits
         self.inner.prepare(*traits.stage_size(height, width))
-        self.wrap(self.inner)  # it may have moved on to another back end
+        if self.inner.name != self.name:  # `auto` has moved on to another back end
+            self.wrap(self.inner)
         self.size = (height, width)
         self._tiles = list(product(traits.tile_spans(height), traits.tile_spans(width)))
         # A tile knows least at its rim, so its weight rises from there.

@@ -15,6 +15,7 @@ from ofr_sdk import FrameError, Restorer
 FORMS = {
     "grey uint8": lambda frame: np.uint8(frame * 255),
     "rgb uint16": lambda frame: np.uint16(np.dstack([frame, frame**2, frame]) * 65535),
+    "grey float64": np.float64,
     "planar rgb": lambda frame: np.stack([frame, frame**2, frame]).transpose(1, 2, 0),
 }
 
@@ -39,6 +40,10 @@ def test_gpu_frames_give_what_host_frames_give(engine, driver, form, names_strea
 
 def test_a_bad_gpu_frame_is_a_frame_error(engine, driver):
     restorer = Restorer(engine, backend="cpu")
+    with pytest.raises(FrameError, match="reaches 255"):
+        restorer.push(GpuArray(driver, np.float32([[[0, 1, np.inf]], [[np.nan, -255, 0]]])))
+    with pytest.raises(FrameError, match="not finite"):
+        restorer.push(GpuArray(driver, np.full(SIZE, np.nan, np.float16)))
     with pytest.raises(FrameError, match="found int32"):
         restorer.push(GpuArray(driver, np.zeros(SIZE, np.int32)))
     interface = {"shape": SIZE, "typestr": "|u1", "data": (64, False), "version": 3}

@@ -49,13 +49,13 @@ def test_any_order_that_the_streams_allow_gives_the_cpus_film(engine, driver, ru
     np.testing.assert_allclose(restore(runner, frames, threads=2), expected, atol=2e-3)
 
 
-def test_state_stays_on_the_device_and_memory_is_flat(driver, runner):
-    restore(runner, film(45, *SIZE))
+def test_memory_is_flat_and_the_host_waits_for_no_whole_stream(driver, runner):
+    restore(runner, film(70, *SIZE))
+    held = sum(map(len, driver.device_memory.values()))
     driver.calls.clear()
-    restore(runner, film(45, *SIZE))
-    assert driver.calls["cuMemAlloc"] == driver.calls["cuMemHostAlloc"] == 0
-    assert driver.calls["cuMemcpyHtoDAsync"] == 45 + 2 * 44  # frames and flows
-    assert driver.calls["cuMemcpyDtoHAsync"] == 2 * 45  # pictures and masks
+    restore(runner, film(90, *SIZE))
+    assert sum(map(len, driver.device_memory.values())) < 1.05 * held
+    assert driver.calls["cuMemHostAlloc"] <= UPLOADS_IN_FLIGHT
     assert driver.calls["cuStreamSynchronize"] == driver.calls["cuCtxSynchronize"] == 0
 
 

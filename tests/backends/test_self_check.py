@@ -11,6 +11,7 @@ from ofr_sdk.engine.file import Engine, shipped_names
 from ofr_sdk.engine.manifest import Traits
 from ofr_sdk.errors import BackendError
 from ofr_sdk.export.checks.literal_runner import LiteralRunner
+from ofr_sdk.plugins import pixels
 
 pytestmark = pytest.mark.usefixtures("libraries")
 FAULTS = {
@@ -28,22 +29,23 @@ def test_a_wrong_stage_is_named(engine, libraries, stage, fault):
         open_runner(engine, "tensorrt").prepare(*SIZE)
 
 
-def black_block(picture):
+def block(picture, gain):
     picture = picture.copy()
-    picture[..., 40:56, 72:88] = 0
+    picture[..., 40:56, 72:88] *= gain
     return picture
 
 
 @pytest.mark.parametrize(
     ("fault", "symptom"),
     [
-        (black_block, "in one place"),
+        (lambda picture: block(picture, 0), "off the CPU"),
+        (lambda picture: block(picture, 0.8), "in one place"),
         (lambda picture: np.round(picture * 63) / 63, "off the CPU"),
         (lambda picture: np.round(picture * 255) / 255, "lost bits"),
         (lambda picture: np.round(picture * 1023) / 1023, "lost bits"),
         (lambda picture: picture.astype(np.float16), "lost bits"),
     ],
-    ids=["a block", "6 bits", "8 bits", "10 bits", "float16"],
+    ids=["a black block", "a dim block", "6 bits", "8 bits", "10 bits", "float16"],
 )
 def test_local_faults_and_lost_bits_are_caught_at_2k(fault, symptom):
     picture = probe.clip(Traits(), (1560, 2048))[0]
@@ -57,6 +59,19 @@ def test_it_leaves_room_for_an_engine_that_really_rounds_to_float16(name, monkey
     runner = LiteralRunner(Engine.load(name).for_gpu())
     runner.prepare(96, 128)
     assert max(self_check(runner, (96, 128)).values()) > 1e-5
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "symptom"),
+    [("red", 0.3, "unpacks 10-bit RGB"), ("peak", 200, "blends 8-bit")],
+)
+def test_a_wrong_pixel_operation_is_named(engine, monkeypatch, field, value, symptom):
+    run = pixels.run
+    monkeypatch.setattr(
+        pixels, "run", lambda name, frame, *rest: run(name, frame._replace(**{field: value}), *rest)
+    )
+    with pytest.raises(BackendError, match=f"self-check in the pixel operations: .*{symptom}"):
+        open_runner(engine, "cuda").prepare(*SIZE)
 
 
 @pytest.mark.parametrize("backend", GPU_BACKENDS)

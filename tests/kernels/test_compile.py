@@ -2,11 +2,12 @@ import re
 
 import pytest
 
-from ofr_sdk.plugins import kernels
+from ofr_sdk.plugins import kernels, pixels
 from ofr_sdk.plugins.compiler import Variant, compile_cubin
 from ofr_sdk.plugins.driver import CudaError
 
 VARIANTS = [
+    pixels.VARIANT,
     kernels.scan_variant(True, 4, 16),
     kernels.scan_variant(False, 4, 16),
     kernels.scan_variant(True, 1, 4),
@@ -19,6 +20,7 @@ VARIANTS = [
         for padding in kernels.PADDINGS
     ),
 ]
+KERNELS = {"selective_scan.cu": 3, "pixels.cu": 6}
 
 
 @pytest.mark.parametrize("architecture", [75, 80, 86, 89, 90, 100, 120])
@@ -31,7 +33,7 @@ def test_kernels_compile_with_everything_in_registers(architecture):
         usage = re.findall(
             r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill", log
         )
-        assert usage == [("0", "0", "0")] * (3 if "scan" in variant.source else 1), (variant, log)
+        assert usage == [("0", "0", "0")] * KERNELS.get(variant.source, 1), (variant, log)
 
 
 def test_a_failure_carries_the_compilers_message():

@@ -8,7 +8,12 @@ from pathlib import Path
 
 from ofr_sdk.plugins.compiler import SOURCES
 
-ARGUMENT_OF = {"flow_warp.cu": "Warp", "layer_norm.cu": "Norm", "selective_scan.cu": "Scan"}
+ARGUMENT_OF = {
+    "flow_warp.cu": "Warp",
+    "layer_norm.cu": "Norm",
+    "selective_scan.cu": "Scan",
+    "pixels.cu": "Frame",
+}
 Triple = ctypes.c_uint * 3
 
 

@@ -7,14 +7,17 @@ from ofr_sdk.plugins.driver import call
 
 
 class GpuArray:
-    """Like those libraries, it fills itself by queued work, in the calling thread's context."""
+    """Like those libraries, it fills itself by queued work, in the calling thread's context.
 
-    def __init__(self, driver, array, names_stream=True):
+    One that names no stream works on the default stream, as pycuda does.
+    """
+
+    def __init__(self, driver, array, names_stream=True, stream=None):
         self.driver, self.names_stream = driver, names_stream
         self.shape, self.dtype = array.shape, array.dtype
-        content = array.copy("K")
+        content = array if stream else array.copy("K")  # a copy reads its source only when it runs
         self.address = int(call("cuMemAlloc", array.nbytes))
-        self.stream = int(call("cuStreamCreate", 0))
+        self.stream = stream or (int(call("cuStreamCreate", 0)) if names_stream else 1)
         memory = array_at(self.address, array.size, array.dtype)
         self.view = np.ndarray(array.shape, array.dtype, memory, strides=content.strides)
         driver.enqueue(self.stream, lambda: np.copyto(self.view, content))
@@ -31,7 +34,7 @@ class GpuArray:
         }
 
     def copy(self):
-        return GpuArray(self.driver, self.get(), self.names_stream)
+        return GpuArray(self.driver, self.view, self.names_stream, self.stream)
 
     def get(self):
         call("cuStreamSynchronize", self.stream)

@@ -220,6 +220,12 @@ class StandInDriver:
     def cuMemFree(self, address):
         self._free(self.device_memory, address)
 
+    def cuMemAllocAsync(self, size, stream):
+        return self.cuMemAlloc(size)
+
+    def cuMemFreeAsync(self, address, stream):
+        self.enqueue(stream, partial(self.cuMemFree, address))
+
     def cuMemFreeHost(self, address):
         self._free(self.pinned_memory, address)
 
@@ -267,7 +273,7 @@ class StandInDriver:
         return cu.CUevent(self._new(Stream(0).mark()))
 
     def cuEventRecord(self, event, stream):
-        self.objects[event] = self._stream(stream).mark()
+        self.objects[event] = (Stream(0) if stream in (0, 1) else self._stream(stream)).mark()
 
     def cuEventSynchronize(self, event):
         Stream.run_to(*self.objects[event])

@@ -13,6 +13,7 @@ from ofr_sdk.backends.base import Runner
 from ofr_sdk.backends.cache import PlanCache
 from ofr_sdk.backends.cuda.context import Context
 from ofr_sdk.backends.cuda.memory import DeviceMemory, DeviceTensor
+from ofr_sdk.backends.cuda.pixels import DevicePixels
 from ofr_sdk.backends.self_check import REVISION, probe_size, self_check
 from ofr_sdk.engine import Engine
 from ofr_sdk.engine.recurrence import Tensor, Tensors
@@ -50,9 +51,14 @@ class DeviceRunner(Runner):
         with context.current():
             self.memory = DeviceMemory(context)
             self._room = int(call("cuMemGetInfo")[0])
+        self.pixels = DevicePixels(self.memory)
         self._launches: dict[str, Launch] = {}
         self._keep: DeviceTensor | None = None
         context.when_dropped(self, _unload, self.memory, self._launches)
+
+    @abstractmethod
+    def another(self) -> DeviceRunner:
+        """It has a stream of its own, so that it can be prepared while this one works."""
 
     @abstractmethod
     def load(self, size: Size) -> Mapping[str, Program]:

@@ -11,7 +11,7 @@ import ctypes
 import math
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -87,15 +87,15 @@ class DeviceMemory:
         self._downloads: defaultdict[int, list[_Lane]] = defaultdict(list)
 
     @contextmanager
-    def queueing(self) -> Iterator[None]:
-        """Inside, one thread takes `empty` tensors, and queues the work that fills them."""
+    def queueing(self) -> Iterator[Mark]:
+        """Inside, one thread takes `empty` tensors and queues work. The mark is that work's end."""
         with self.context.current(), self._lock:
             if not self._depth:
                 event = self._events.pop() if self._events else self.context.event()
                 self._latest = Mark(event, self._events)
             self._depth += 1
             try:
-                yield
+                yield self._latest
             finally:
                 self._depth -= 1
                 if not self._depth:
@@ -119,18 +119,29 @@ class DeviceMemory:
 
     def upload(self, array: np.ndarray) -> DeviceTensor:
         """Returns as soon as the array is in pinned memory."""
-        size = _capacity(array.nbytes)
+        return self.upload_joined([array], array.dtype, array.shape)
+
+    def upload_joined(
+        self, arrays: Sequence[np.ndarray], dtype: np.dtype, shape: Shape | None = None
+    ) -> DeviceTensor:
+        """Arrays laid end to end as one tensor, flat unless given a shape, in one transfer."""
+        count = sum(array.size for array in arrays)
+        shape, size = (count,) if shape is None else shape, _capacity(count * dtype.itemsize)
         with self.context.current():
             with self._lock:
                 lanes = self._uploads[size]
                 full = len(lanes) >= UPLOADS_IN_FLIGHT
                 lane = lanes.popleft() if full else _Lane(self.context, size)
             call("cuEventSynchronize", lane.done.handle)
-            lane.view(array.shape, array.dtype)[...] = array
+            joined = lane.view((count,), dtype)
+            for part, array in zip(
+                laid_out(joined, [a.shape for a in arrays]), arrays, strict=True
+            ):
+                part[...] = array
             with self._lock:
                 buffer, pool = self._landing(size, lane), self._landings[size]
                 source, stream = lane.pinned.handle, lane.stream.handle
-                call("cuMemcpyHtoDAsync", buffer.handle, source, array.nbytes, stream)
+                call("cuMemcpyHtoDAsync", buffer.handle, source, joined.nbytes, stream)
                 call("cuEventRecord", lane.done.handle, stream)
                 with self.queueing():
                     call("cuStreamWaitEvent", self.stream, lane.done.handle, 0)
@@ -139,7 +150,7 @@ class DeviceMemory:
                 def drop() -> None:
                     pool.append((buffer, self._latest))
 
-                return DeviceTensor(array.shape, array.dtype, buffer.handle, self._latest, drop)
+                return DeviceTensor(shape, dtype, buffer.handle, self._latest, drop)
 
     def download(self, tensor: DeviceTensor) -> np.ndarray:
         """A new host array."""
@@ -165,6 +176,10 @@ class DeviceMemory:
         yield lane.view(tensor.shape, tensor.dtype)
         idle.append(lane)
 
+    def wait(self, mark: Mark) -> None:
+        with self.context.current():
+            call("cuEventSynchronize", mark.handle)
+
     def release(self) -> None:
         """Wait for all queued work, then free whatever is not in use."""
         with self.context.current(), self._lock:
@@ -182,6 +197,12 @@ class DeviceMemory:
         buffer, last_read = pool.popleft()
         call("cuStreamWaitEvent", lane.stream.handle, last_read.handle, 0)
         return buffer
+
+
+def laid_out(flat: np.ndarray, shapes: Sequence[Shape]) -> list[np.ndarray]:
+    """Views of the arrays that lie end to end in `flat`."""
+    parts = np.split(flat, np.cumsum([math.prod(shape) for shape in shapes])[:-1])
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
 def _capacity(size: int) -> int:

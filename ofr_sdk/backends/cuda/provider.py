@@ -50,6 +50,9 @@ class CudaRunner(DeviceRunner):
         load_libraries()
         super().__init__(engine, context)
 
+    def another(self) -> CudaRunner:
+        return CudaRunner(self.engine, self.context.gpu.ordinal)
+
     def free_memory(self) -> int:
         return int(super().free_memory() * (1 - ARENA_SHARE))
 

@@ -1,4 +1,4 @@
-"""The `tensorrt` back end, with our plugins, and `tensorrt-rtx`, with our scan between its plans."""
+"""The `tensorrt` back end, with our plugins, and `tensorrt-rtx`, with our scan between plans."""
 
 from __future__ import annotations
 
@@ -31,6 +31,10 @@ class TensorRtRunner(DeviceRunner):
             self._runtime = trt.Runtime(shared_log(trt).logger)
             if backend == "tensorrt":
                 register(trt)
+
+    def another(self) -> TensorRtRunner:
+        with self.context.current():  # whichever thread asks
+            return TensorRtRunner(self.engine, self.name, self.context.gpu.ordinal)
 
     def load(self, size: Size) -> Mapping[str, Program]:
         divisions = self.plans.divisions(size)
