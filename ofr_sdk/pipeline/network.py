@@ -21,6 +21,8 @@ from ofr_sdk.pipeline.feed import Answer, Feed
 from ofr_sdk.pipeline.frame import Cleaned, Frame
 from ofr_sdk.pipeline.setup import Setup
 from ofr_sdk.pipeline.window import Near, Step
+from ofr_sdk.repair import tint
+from ofr_sdk.repair.pixels import Planes
 
 _MAX_PIXELS = 35_000_000  # of full-size frames, in a block and its look-ahead
 
@@ -70,13 +72,18 @@ class Network(Step):
         }
         answers = [each.run(near, seen, count) for each in self._passes.values()]
         for frame, colour, planes in zip(frames, coloured, zip(*answers, strict=True), strict=True):
-            frame.cleaned = self._setup.pool.submit(_cleaned, planes if colour else planes[:1])
+            frame.cleaned = self._setup.pool.submit(
+                _cleaned, frame.given, planes if colour else planes[:1]
+            )
         return count
 
 
-def _cleaned(answers: Sequence[Answer]) -> Cleaned:
+def _cleaned(given: Planes, answers: Sequence[Answer]) -> Cleaned:
     masks = [masks for _, masks in answers if masks is not None]
-    return Cleaned([picture for picture, _ in answers], masks or None)
+    planes = [picture for picture, _ in answers]
+    if len(planes) > 1:
+        planes = tint.following_luma(given, planes, masks[0])
+    return Cleaned(planes, masks or None)
 
 
 @dataclass

@@ -48,7 +48,9 @@ class SecondOpinion(Step):
         found = {lag: self._found[other] for lag, other in near.items()}
         flows = {lag: other.flows for lag, other in near.items()}
         judge = self._setup.judge
-        frame.verdict = submit(_verdict, found, flows, frame.cleaned, judge, frame.view, shrink)
+        frame.verdict = submit(
+            _verdict, found, flows, frame.given, frame.cleaned, judge, frame.view, shrink
+        )
 
 
 def judge_of(runner: Runner) -> repairs.Judge | None:
@@ -86,6 +88,7 @@ def _candidates(given: Planes, cleaned: Cleaned, shrink: int, sharpens: bool) ->
 def _verdict(
     found: dict[int, Candidates],
     flows: dict[int, Flows | None],
+    given: Planes,
     cleaned: Cleaned,
     judge: repairs.Judge | None,
     view: View,
@@ -113,4 +116,6 @@ def _verdict(
         None if marks is None else masks.enlarged(marks, shrink)[:rows, :columns]
         for marks in (opinion.unmarked, opinion.taken_back)
     )
-    return Verdict(placed, masks.settled(cleaned.masks, unmarked, view), spared)
+    return Verdict(
+        placed, masks.settled(cleaned.masks, given, cleaned.planes, unmarked, view), spared
+    )

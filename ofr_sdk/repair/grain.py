@@ -15,7 +15,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ofr_sdk.analysis.flow import reduce
+from ofr_sdk.analysis.flow import median, reduce
 from ofr_sdk.pictures.view import View
 from ofr_sdk.repair import level
 from ofr_sdk.repair.pixels import GRAIN_TILE, Planes
@@ -26,6 +26,8 @@ _SQUARES = 24  # whose spectra are averaged
 _FLAT_SHARE = 0.25  # but no more than this share of the frame's squares
 _LEVELS = 8  # bands of brightness, each with a strength of its own
 _OUTLIER = 2.0  # a square with this many times the grain of its band holds something else
+_FINE_PICTURE = 1.4  # and so does one with this many times the usual at full size
+_FLAT = 0.25  # picture with less than this share of the grain's energy counts as none
 _NEARBY = 1.5  # squares, over which the grain around a repair is averaged
 _RANGE = 0.0, 3.0  # of a repair's strength, relative to that of the measured squares
 _SILENT = 1e-5  # grain that is weaker than this is none
@@ -76,11 +78,12 @@ def measure(
         for plane in (picture, picture * picture, cv2.absdiff(given, picture))
     )
     strength += _SILENT
-    detail = np.abs(square - brightness**2) / strength**2
+    detail = np.maximum((square - brightness**2) / strength**2, _FLAT)
 
     levels, strengths = _by_level(brightness[sound], strength[sound], detail[sound])
     ratio = strength / np.interp(brightness, levels, strengths).astype(np.float32)
-    usable = np.flatnonzero(sound & (ratio < _OUTLIER))
+    # Shuffled, so that squares which are equally flat are taken from all over the frame.
+    usable = np.random.default_rng(0).permutation(np.flatnonzero(sound & (ratio < _OUTLIER)))
     count = min(_SQUARES, max(1, int(_FLAT_SHARE * sound.size)))
     chosen = usable[np.argsort(detail.take(usable), kind="stable")[:count]]
     corners = np.stack(np.divmod(chosen, columns), 1) * CELL
@@ -89,8 +92,11 @@ def measure(
         _squares(n, (small[n], levelled[n], cleaned[n]), corners, source.shape[1:])
         for n, source in enumerate(sources)
     ]
-    tiles = _tiles(sources, smooth, _seed(small[0]))
-    measured = np.sqrt(np.mean(strength.take(chosen) ** 2))
+    # A square may hold picture that is too fine for the small copy to show.
+    finest = (sources[0] - smooth[0]).std((1, 2)) / strength.take(chosen)
+    plain = finest <= _FINE_PICTURE * median(finest)
+    tiles = _tiles([s[plain] for s in sources], [s[plain] for s in smooth], _seed(small[0]))
+    measured = np.sqrt(np.mean(strength.take(chosen[plain]) ** 2))
     return Grain(tiles, levels, strengths / measured, _nearby(ratio, sound, detail))
 
 
@@ -110,7 +116,7 @@ def _by_level(
 
 def _nearby(ratio: np.ndarray, sound: np.ndarray, detail: np.ndarray) -> np.ndarray:
     """The smoothed ratio of each square's grain to that of its band. Flat squares count most."""
-    votes = sound * (ratio < _OUTLIER) / (1 + detail / (np.median(detail[sound]) + 1e-6)) ** 2
+    votes = sound * (ratio < _OUTLIER) / (1 + detail / median(detail[sound])) ** 2
     total, count = (
         cv2.GaussianBlur(plane.astype(np.float32), (0, 0), _NEARBY) + 0.01
         for plane in (votes * ratio, votes)

@@ -13,6 +13,7 @@ from ofr_sdk.repair.pixels import Planes
 
 _AROUND = np.ones((3, 3), np.uint8)
 _FAINT = 0.04  # a mask below this marks nothing
+_STRONG = 0.1  # a change of which a quarter would still be seen
 _SURE = 0.5  # from this on, a pixel is repaired in full
 
 
@@ -34,11 +35,13 @@ def is_reduced(view: View, plane: int) -> bool:
     return max(view.factors(plane)) > 1
 
 
-def settled(soft: Planes, unmarked: np.ndarray | None, view: View) -> Planes:
+def settled(
+    soft: Planes, given: Planes, cleaned: Planes, unmarked: np.ndarray | None, view: View
+) -> Planes:
     """The masks of luma, and of both chroma planes together if the network ran on them.
 
     `unmarked` is dirt to add, at chroma's size. Chroma is also repaired wherever luma is. In a
-    reduced plane the masks grow by a pixel, or the rim of each speck would stay at full size.
+    reduced plane the masks grow by a pixel around strong damage, or its rim would stay.
     """
     luma, *chroma = ([_hardened(mask) for mask in masks] for masks in soft)
     if unmarked is not None:
@@ -51,7 +54,10 @@ def settled(soft: Planes, unmarked: np.ndarray | None, view: View) -> Planes:
         )
     for plane, pair in enumerate(masks):
         if is_reduced(view, plane):
-            pair[:] = (cv2.dilate(mask, _AROUND) for mask in pair)
+            own = (1, 2) if plane else (0,)
+            sizes = [cv2.absdiff(given[n], cleaned[n]) for n in own]
+            strong = cv2.compare(cv2.max(sizes[0], sizes[-1]), _STRONG, cv2.CMP_GT)  # type: ignore[call-overload]
+            pair[:] = (cv2.max(mask, cv2.dilate(mask & strong, _AROUND)) for mask in pair)
         pair[1] = cv2.min(pair[1], 255 - pair[0])  # together they never pass 255
     return [np.stack(pair) for pair in masks]
 
