@@ -23,7 +23,9 @@ from ofr_sdk.jobs.sidecars import ENDING
 from ofr_sdk.media.reel import Reel
 
 FORMAT_VERSION = 2
-Record = Row = dict[str, Any]
+Record = dict[str, Any]
+Row = dict[str, Any]
+"""One frame's line in a record."""
 
 _LIBRARIES = ("av", "numpy", "cv2", "onnxruntime", "tensorrt", "tensorrt_rtx")
 _ROWS_BEGIN = ' "frames": [\n'
