@@ -34,8 +34,10 @@ _EDGE_ERROR = 0.1  # pixels; an edge that is measured worse than this is no evid
 _EDGE_SEEN = 0.75  # the share of the links in which it must show
 _EDGE_STILL = 0.04  # pixels; an edge that moves less is a transfer's bar or the scanner's own mask
 
-_JUMP = 7.0  # times the usual jitter, from which a move is a jump, as at a splice
+_JUMP = 5.0  # a move is a jump if it is this many times four fifths of those around it
+_JUMP_REACH = 10  # links on each side
 _LEAST_JUMP = 1.0  # pixels
+_GLIDE = PAST - _JUMP_REACH - 2  # frames in which the picture follows a jump that lasts
 _SPLICE_FRAMES = 3  # at a shot's start, in which a jump is the splice passing the gate
 
 _CAMERA = tuple(
@@ -139,18 +141,30 @@ def displacement(links: Sequence[Link], position: int) -> Displacement:
 
 def _jitter(moves: np.ndarray, position: int, guesses: tuple[trends.Guess, ...]) -> float:
     """The unsteady part of one frame's place, from the moves between the frames around it."""
-    nearby = np.lib.stride_tricks.sliding_window_view(np.pad(moves, 2, "reflect"), 5)
-    excess = moves - np.median(nearby, 1)
-    usual = trends.roughness(np.cumsum([0, *moves]))
-    jumps = np.where(np.abs(excess) > max(_JUMP * usual, _LEAST_JUMP), excess, 0)
+    jumps = _jumps(moves)
     places = np.cumsum([0, *(moves - jumps)])[:, None, None]
     weave = trends.jitter(places, position, guesses, taper=(PAST, AHEAD))[0, 0]
     # A jump is undone at once. If the film stays there, the picture follows too slowly to be seen.
     links = np.arange(len(moves))
-    age = np.clip((position - links - 1) / PAST, 0, 1)
-    undone = (links < position) * (1 + np.cos(np.pi * age)) / 2
+    age = np.clip((position - links - 1) / _GLIDE, 0, 1)
+    undone = (links < position) * (1 - age)
     undone = np.where(links < _SPLICE_FRAMES, -1.0 * (links >= position), undone)
     return float(weave + jumps @ undone)
+
+
+def _jumps(moves: np.ndarray) -> np.ndarray:
+    """The excess of each move that is far larger than those around it, and 0 for the others.
+
+    Each is judged by a fixed few, so that the verdict holds while the window slides past it.
+    """
+    nearby = np.lib.stride_tricks.sliding_window_view(np.pad(moves, 2, "reflect"), 5)
+    excess = moves - np.median(nearby, 1)
+    sizes, jumps = np.abs(excess), np.zeros_like(excess)
+    for index in np.flatnonzero(sizes > max(_LEAST_JUMP, _JUMP * np.median(sizes) / 2)):
+        around = np.sort(sizes[max(0, index - _JUMP_REACH) : index + _JUMP_REACH + 1])
+        if sizes[index] > _JUMP * around[int(0.8 * (len(around) - 1))]:
+            jumps[index] = excess[index]
+    return jumps
 
 
 def _places(centres: np.ndarray, box: tuple[int, int, int, int]) -> np.ndarray:

@@ -9,6 +9,7 @@ from support.overscan import barred, strip
 from support.shots import psnr, restored
 
 from ofr_sdk import Restorer, SettingError
+from ofr_sdk.analysis.weave import AHEAD, PAST, Link, displacement
 from ofr_sdk.pictures import planes_of
 from ofr_sdk.pipeline.scheduler import LEAD_IN, RESTART
 
@@ -53,6 +54,22 @@ def test_the_pixels_move_as_the_transform_says_and_the_edge_is_filled():
     rim = np.pad(np.zeros((92, 124), bool), 2, constant_values=True)
     assert psnr(result[:, ~rim], truth[:, ~rim]) > 42
     assert psnr(result[2:-2, rim], truth[2:-2, rim]) > 36
+
+
+@pytest.mark.parametrize("path", weave.PATHS)
+def test_weave_is_never_taken_for_a_jump_nor_the_path_for_weave(path):
+    for seed in range(4):
+        poses = weave.weave(64, turn=0, memory=0, seed=seed)
+        places = poses - np.stack([*weave.PATHS[path](np.arange(64.0)), np.zeros(64)], 1)
+        moves = np.diff(places, axis=0)
+        bends = np.diff(moves, axis=0, prepend=moves[:1])
+        links = [Link(*pair, np.full(3, np.nan)) for pair in zip(moves, bends, strict=True)]
+        found = [
+            displacement(links[max(0, n - PAST) : n + AHEAD], min(n, PAST)).pose for n in range(64)
+        ]
+        jitter, bend = weave.jitter_and_bend((poses - found)[:, :2])
+        assert jitter < 0.06
+        assert bend < 1
 
 
 def test_half_the_strength_moves_half_as_far():
