@@ -147,7 +147,7 @@ def _thin_things(rng: Rng, shape: tuple[int, ...]) -> np.ndarray:
     for _ in range(rng.integers(2, 8)):
         middle = rng.random(2) * shape[::-1]
         angle = rng.normal(np.pi / 2, rng.choice([0, 0.02, 0.05, 0.15, 2]))
-        reach = log_uniform(rng, 20, 200) * np.array([np.cos(angle), np.sin(angle)])
+        reach = log_uniform(rng, 20, 170) * np.array([np.cos(angle), np.sin(angle)])
         start, end = (tuple(map(int, middle + side * reach)) for side in (-1, 1))
         if lettering:
             text = "".join(map(chr, rng.integers(33, 123, 20)))

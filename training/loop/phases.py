@@ -92,7 +92,9 @@ def plan(recipe: Recipe, network: Network) -> list[Phase]:
     if anchor.guided_steps and anchor.variant != "guide":
         raise SettingError('anchor.guided_steps needs anchor.variant = "guide"')
     if anchor.variant == "none":
-        add("restorer", "restore", recipe.steps, restorer, usual)
+        if not (part := [name for name in restorer if name.startswith(usual.only)]):
+            raise SettingError(f"optimiser.only is {usual.only!r}, but no tensor's name begins so")
+        add("restorer", "restore", recipe.steps, part, usual)
         return phases
     if anchor.variant == "judge":
         add("judge", "judge", recipe.steps, [n for n in named if n.startswith("judge.")], usual)

@@ -108,6 +108,8 @@ class Optimiser:
     flat: Share = 1.0
     """The share of the steps after which the rates fall in a line to 0."""
     halvings: tuple[Share, ...] = ()
+    only: str = ""
+    """Train just the part of the restorer whose tensors' names begin with this."""
     average: Decay = 0.0
     """The decay of the running average of the weights, which is what is saved."""
 

@@ -25,7 +25,7 @@ _QUIET = 1e-7  # energy that is far below 8-bit rounding
 class MgfrofrConfig(DartConfig):
     """The sizes of a compact MgfrOFR. The defaults are those that ship."""
 
-    sharpener_width: int = 32
+    sharpener_width: int = 48
     recalibrate: bool = True
     """Whether MGFE's description of the frame steers the sharpener. Off, it is the ablation."""
 
@@ -57,7 +57,7 @@ class Sharpener(nn.Module):
         coarse = resized(x, 1 / 2)
         steered, descriptors = self.mgfe(coarse + self.spectrum(_spectrum(cells).to(x.dtype)))
         x = self.blocks(x + resized(self.context(steered if self.recalibrate else coarse), 2))
-        sharper = self.synthesis(detail * self.gains(x).relu())
+        sharper = self.synthesis(detail * (1 + self.gains(x)).relu())
         return cells + 0.1 * sharper.to(cells.dtype), descriptors
 
 
