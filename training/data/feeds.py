@@ -69,6 +69,8 @@ def _fresh(
 def check_shapes(recipe: Recipe, traits: Traits) -> None:
     """Refuse batches that the network or the pool cannot take, before any work is done."""
     batches = {"batch": recipe.batch} | ({"finish": recipe.finish} if recipe.finish.share else {})
+    if recipe.anchor.variant == "judge":  # which sees whole regions
+        batches = {}
     shapes = {name: batch.shape for name, batch in batches.items()}
     pooled = traits.motion != "graphs"
     for name, shape in (shapes | ({"pool.region": recipe.pool.region} if pooled else {})).items():
