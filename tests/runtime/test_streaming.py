@@ -11,13 +11,12 @@ from hypothesis import strategies as st
 from support.shots import dirty, psnr, restored, shot
 
 from ofr_sdk import EngineError, Restorer
-from ofr_sdk.analysis.flow import PRESETS
 from ofr_sdk.engine import recurrence
 from ofr_sdk.engine.file import SHIPPED, shipped_names
 from ofr_sdk.pipeline.path import MAX_DELAY
 from ofr_sdk.training import checkpoint
 from ofr_sdk.training.damage.film import Damaged
-from ofr_sdk.training.data.pool import align
+from ofr_sdk.training.data.aligning import align
 
 SMALL = (40, 56)
 quick = settings(max_examples=8, deadline=None, derandomize=True, database=None)
@@ -55,9 +54,8 @@ def test_the_engine_equals_the_training_unroll(name):
     # The network sees deflickered frames, while the flow comes from the frames as given.
     steadied = restored(Restorer(name, backend="cpu", dirt=0, scratch=0, grain=0), frames)
     network = checkpoint.load(SHIPPED / f"{name}.safetensors")
-    flows = align(Damaged(frames, frames, frames), PRESETS[network.traits.motion].at((64, 80)))[
-        "flows"
-    ]
+    (luma,) = align(Damaged(frames, frames, frames), network.traits.flow.at((64, 80)))
+    flows = np.hstack([luma["flow_previous"], luma["flow_next"]])
     clip = [
         dict(
             zip(

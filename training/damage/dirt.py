@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from ofr_sdk.errors import MediaError
-from ofr_sdk.training.damage.fields import Rng, log_uniform, smooth_noise
+from ofr_sdk.training.damage.fields import Rng, drifting, log_uniform, smooth_noise
 
 _SUBPIXEL = 4  # fractional bits of drawing coordinates
 
@@ -35,7 +35,9 @@ def dust(
     for _ in range(rng.poisson(count)):
         centre = rng.random(2) * shape[::-1]
         opacity = int(255 * min(1, rng.uniform(0.25, 1.3)))
-        if rng.random() < 0.2:
+        if (kind := rng.random()) < 0.07:
+            _fibre(rng, canvas, centre, opacity)
+        elif kind < 0.24:
             turns = rng.normal(0, rng.uniform(-0.1, 0.5) ** 2 * 2, 12).cumsum()
             turns += np.pi / 2 if rng.random() < 0.3 else rng.uniform(0, 2 * np.pi)
             steps = np.stack([np.cos(turns), np.sin(turns)], 1) * log_uniform(rng, 0.4, 6)
@@ -55,6 +57,18 @@ def dust(
         piece = cv2.warpAffine(mask, view, shape[::-1], flags=flags, borderMode=cv2.BORDER_WRAP)
         canvas = np.maximum(canvas, cv2.convertScaleAbs(piece, alpha=rng.uniform(0.4, 1)))
     return cv2.GaussianBlur(canvas.astype(np.float32) / 255, (5, 5), log_uniform(rng, 0.3, 1.1))
+
+
+def _fibre(rng: Rng, canvas: np.ndarray, start: np.ndarray, opacity: int) -> None:
+    """A thick fibre or a scuff, straight or curled, which tapers towards its ends."""
+    curl = rng.choice([0, 0, rng.uniform(0.05, 0.45)])
+    turns = rng.uniform(0, 2 * np.pi) + drifting(rng.normal(0, curl, 17), 0.6).cumsum()
+    along = np.stack([np.cos(turns), np.sin(turns)], 1)
+    spine = start + along.cumsum(0) * log_uniform(rng, 0.7, 5)
+    taper = np.sin(np.linspace(0.1, 3, 17))[:, None] ** rng.uniform(0, 1)
+    side = along[:, ::-1] * (1, -1) * taper * log_uniform(rng, 0.3, 1.8)
+    outline = _fixed(np.vstack([spine + side, (spine - side)[::-1]]))
+    cv2.fillPoly(canvas, [outline], opacity, cv2.LINE_AA, _SUBPIXEL)
 
 
 def blotch(rng: Rng, shape: tuple[int, int]) -> np.ndarray:

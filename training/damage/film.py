@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
@@ -31,6 +32,8 @@ class FilmDamage:
     compression: float = 0.2
     flicker_size: float = 1.0
     """A factor on the flicker. A network that runs after the deflicker sees only a trace."""
+    shared_flicker: float = 0.0
+    """Flicker of full size that is in the target too, for the real deflicker to take from both."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,16 @@ class Damaged:
     true_chroma: np.ndarray | None = None
     """Of a colour film's frames and target: Cb and Cr (T, 2, H, W), about 0."""
 
+    def enlarged(self, height: int, width: int) -> Damaged:
+        """The same clip, as a scan of this size would show it."""
+        resize = partial(cv2.resize, dsize=(width, height), interpolation=cv2.INTER_CUBIC)
+        large = {
+            name: each_plane(planes.astype(np.float32), resize)
+            for name, planes in vars(self).items()
+            if planes is not None
+        }
+        return Damaged(**large | {"masks": large["masks"] > 0.3})
+
 
 def simulate(
     clean: np.ndarray, rng: Rng, chances: FilmDamage, shapes: Sequence[np.ndarray] = ()
@@ -62,6 +75,8 @@ def simulate(
     if rng.random() < chances.soft_focus:
         softness = rng.uniform(0.5, 1.4)
         target = each_plane(target, lambda plane: cv2.GaussianBlur(plane, (0, 0), softness))
+    if chances.shared_flicker and rng.random() < chances.shared_flicker:
+        _flicker(rng, (target := target.copy())[:, 0], 1)
     frames = target.copy()
     masks = np.zeros((count, 2, height, width), bool)
     light_share = rng.choice([0.1, 0.5, 0.5, 0.9])

@@ -8,7 +8,7 @@ resuming exact.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -20,12 +20,12 @@ from ofr_sdk.analysis.flow import CELL
 from ofr_sdk.engine.recurrence import Tensors
 from ofr_sdk.training.damage.fields import Rng
 from ofr_sdk.training.damage.film import Damaged
+from ofr_sdk.training.data.aligning import PICTURES, align
 from ofr_sdk.training.data.loader import Arrays, Loader
 from ofr_sdk.training.data.scenes import Shape
 from ofr_sdk.training.recipes.settings import Count, Positive
 
 Source = Callable[[Rng, Shape], Damaged]
-_PICTURES = "aligned_previous", "aligned_next", "frame", "target"
 _FIRST_REGIONS = 48
 
 
@@ -101,7 +101,7 @@ class Pool:
         moves[:-1, :, 2:] = -moves[1:, :, :2]
         signs = np.where(np.stack([flip_x, flip_y] * 2, 1), -1, 1).astype(np.float32)
         flows = (flows + self._sent(moves)) * self._sent(signs[..., None, None])
-        return dict(zip(_PICTURES, pictures.split(1, 2), strict=True)) | {
+        return dict(zip(PICTURES, pictures.split(1, 2), strict=True)) | {
             "flow_previous": flows[:, :, :2],
             "flow_next": flows[:, :, 2:],
             "true_masks": crop("masks", np.arange(2), 1),
@@ -143,33 +143,13 @@ class Pool:
 def _region(source: Source, motion: flow.Preset, shape: Shape, seed: int, index: int) -> Arrays:
     rng = np.random.default_rng([seed, 1, index])
     clip = source(rng, shape)
-    return align(clip, motion, 0 if clip.chroma is None else int(rng.integers(3)))
-
-
-def align(clip: Damaged, preset: flow.Preset, plane: int = 0) -> Arrays:
-    """(T, C, H, W) arrays. The flow is found as the runtime finds it, on the damaged frames."""
-    frames = clip.frames
-    cells = [flow.reduce(frame, preset.guide) for frame in frames]
-    guides = [flow.reduce(frame, preset.refine) for frame in frames]
-    for t in range(1, len(frames) - 1):
-        guides[t] = flow.without_blotches(guides[t], *cells[t - 1 : t + 2])
-    ahead, back = zip(
-        *(flow.flows(guides[t], guides[t + 1], preset) for t in range(len(frames) - 1)), strict=True
-    )
-    target = clip.target
-    if plane:
-        frames, target = (0.5 + 1.5 * c[:, plane - 1] for c in (clip.chroma, clip.true_chroma))
-    before = [
-        flow.warp(frame, f, preset.interpolation)
-        for frame, f in zip(frames[:-1], back, strict=True)
-    ]
-    after = [
-        flow.warp(frame, f, preset.interpolation)
-        for frame, f in zip(frames[1:], ahead, strict=True)
-    ]
-    pictures = [after[0], *before], [*after, before[-1]], frames, target
+    if clip.chroma is not None and (plane := int(rng.integers(3))):
+        # The clip stands for the chroma of a film that is twice as large.
+        aligned = align(clip.enlarged(2 * shape[1], 2 * shape[2]), motion)[plane]
+    else:
+        aligned = align(replace(clip, chroma=None, true_chroma=None), motion)[0]
     return {
-        "pictures": np.stack(pictures, 1, dtype=np.float32),
-        "flows": np.concatenate([[ahead[0], *back], [*ahead, back[-1]]], 1),
+        "pictures": np.hstack([aligned[name] for name in PICTURES]),
+        "flows": np.hstack([aligned["flow_previous"], aligned["flow_next"]]),
         "masks": clip.masks,
     }

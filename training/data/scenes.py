@@ -58,7 +58,7 @@ def draw_scene(
 
     if rng.random() < 0.07:
         scene = _card(rng, shape, channels)
-    elif clips and (not stills or rng.random() < 0.62):
+    elif clips and (not stills or rng.random() < 0.68):
         scene = _cut(rng, clips[int(rng.integers(len(clips)))], shape, channels)
     else:
         scene = _animate(rng, photograph(), shape)

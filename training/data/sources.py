@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
-from functools import partial
 
 import cv2
 import numpy as np
 
 from ofr_sdk.errors import MediaError
 from ofr_sdk.pictures import picture_of
-from ofr_sdk.training.damage.colours import each_plane
 from ofr_sdk.training.damage.fields import Rng
 from ofr_sdk.training.damage.film import Damaged, FilmDamage, simulate
 from ofr_sdk.training.damage.published import dart_damage, rtn_damage
@@ -39,16 +37,7 @@ class Simulated:
             return self._damage(self._scenes(rng, shape, colour), rng, spared)
         zoom = rng.uniform(1.3, 2.6)
         scene = self._scenes(rng, (count, int(height / zoom), int(width / zoom)), colour)
-        small = self._damage(scene, rng, spared)
-
-        def enlarge(planes: np.ndarray) -> np.ndarray:
-            resize = partial(cv2.resize, dsize=(width, height), interpolation=cv2.INTER_CUBIC)
-            return each_plane(planes.astype(np.float32), resize)
-
-        large = {
-            name: enlarge(planes) for name, planes in vars(small).items() if planes is not None
-        }
-        return Damaged(**large | {"masks": large["masks"] > 0.3})
+        return self._damage(scene, rng, spared).enlarged(height, width)
 
     def _damage(self, scene: np.ndarray, rng: Rng, spared: bool) -> Damaged:
         film, shapes = self._settings.film, self._textures.shapes
@@ -60,7 +49,7 @@ class Simulated:
             return model(scene[:, 0], rng, self._textures)
         if rng.random() >= self._settings.soft_share:
             return simulate(scene, rng, film, shapes)
-        film = replace(film, weave=0, soft_focus=0, compression=0)
+        film = replace(film, weave=0, soft_focus=0, compression=0, shared_flicker=0)
         soft = copied(rng, simulate(blurred(rng, scene), rng, film, shapes))
         return replace(soft, target=scene[:, 0])
 

@@ -24,7 +24,7 @@ def add_lookalikes(rng: Rng, scene: np.ndarray, photograph: Callable[[], np.ndar
         bodies.ropes: 1,
         light.twinkles: 2,
         light.ripples: 2,
-        light.lightning: 0.7,
+        light.lightning: 1.2,
         light.flashes: 0.7,
         style.drawn: 1.2,
         style.borders: 0.4,

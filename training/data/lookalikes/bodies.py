@@ -25,9 +25,7 @@ def _flight(rng: Rng, scene: np.ndarray, count: int, speed: float) -> np.ndarray
 def birds(rng: Rng, scene: np.ndarray) -> None:
     """A body and two wings that beat, mostly dark, often against a plain sky."""
     if rng.random() < 0.5:
-        scene += np.float32(0.9) * (
-            shade(rng, rng.uniform(0.5, 0.9))[: scene.shape[1], None, None] - scene
-        )
+        paint(scene, np.full(scene.shape[2:], 0.9, np.float32), shade(rng, rng.uniform(0.5, 0.9)))
     count = int(log_uniform(rng, 2, 25))
     places = _flight(rng, scene, count, log_uniform(rng, 1, 14))
     span = log_uniform(rng, 2, 12) * rng.uniform(0.6, 1.4, count)

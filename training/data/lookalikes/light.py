@@ -61,11 +61,13 @@ def ripples(rng: Rng, scene: np.ndarray) -> None:
 def lightning(rng: Rng, scene: np.ndarray) -> None:
     """A jagged, forked bolt with a glow, which lights the scene for a few frames."""
     size = scene.shape[2:]
+    if rng.random() < 0.6:
+        paint(scene, np.full(size, 0.85, np.float32), shade(rng, rng.uniform(0.1, 0.75)))  # sky
     for _ in range(rng.integers(1, 4)):
         starts, ends, widths = [], [], []
         forks, width = (
             [np.array([rng.uniform(0, size[1]), rng.uniform(-20, 40)])],
-            rng.uniform(0.7, 2.5),
+            log_uniform(rng, 0.6, 2.2),
         )
         for fork in range(rng.integers(1, 5)):
             count = int(rng.integers(8, 25) if fork else rng.integers(25, 70))
@@ -80,9 +82,9 @@ def lightning(rng: Rng, scene: np.ndarray) -> None:
             widths.append(np.full(count, width / (2 if fork else 1)))
         thick = np.concatenate(widths)
         bolt = strokes(size, np.vstack(starts), np.vstack(ends), thick, thick / width)
-        bolt = softened(bolt, rng.uniform(0.4, 1)) + rng.uniform(0.2, 2) * softened(bolt, 5)
+        bolt = softened(bolt, rng.uniform(0.4, 1)) + log_uniform(rng, 0.1, 2) * softened(bolt, 5)
         first, colour = int(rng.integers(len(scene))), shade(rng, 1)
-        for frame in scene[first : first + rng.integers(1, 5)]:
+        for frame in scene[first : first + rng.choice([1, 1, 2, 3])]:
             power = rng.uniform(0.3, 1.2)
             frame[0] += power * rng.uniform(0, 0.1) * _part(rng, size)
             paint(frame, np.minimum(power * bolt, 1), colour)
