@@ -206,6 +206,10 @@ class Restorer:
         from ofr_sdk.jobs.job import Job
         from ofr_sdk.jobs.options import Options
 
+        if Path(output) == Path("-"):
+            from ofr_sdk.jobs.pipe import restore_to_pipe
+
+            return restore_to_pipe(self, Path(source), Options(**options), progress)
         with Job(self, Path(source), Path(output), Options(**options)) as job:
             return job.run(progress)
 

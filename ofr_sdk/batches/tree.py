@@ -13,6 +13,7 @@ from ofr_sdk.batches.results import earlier_results
 from ofr_sdk.errors import MediaError, SettingError
 from ofr_sdk.jobs.destination import SUFFIXES
 from ofr_sdk.jobs.sidecars import SIDECARS
+from ofr_sdk.media.reading.parts import is_later_part
 from ofr_sdk.media.reading.sequences import VIDEO_SUFFIXES, ImageSequence, sequences_in
 from ofr_sdk.media.writing.muxing import CONTAINERS
 
@@ -59,7 +60,7 @@ def survey(sources: Path, outputs: Path, suffix: str | None) -> Tree:
             if not path.exists():  # perhaps a whole volume, which is not mounted
                 tree.unreadable[path] = f"it is a link to {path.readlink()}, which is not there"
         tree.ignored += sorted(others.difference(tree.unreadable))
-        videos = [path for path in videos if path not in tree.unreadable]
+        videos = [path for path in videos if not (path in tree.unreadable or is_later_part(path))]
         films: list[Film] = [*videos, *reels]
         names.protect(films)
         results = earlier_results(folder, films, sources)
@@ -119,7 +120,8 @@ def _reel_outputs(
             yield mirror.with_name(mirror.name + suffix)
         stem = (reel.pattern.prefix + rest).strip("._- ") or reel.files[0].parent.name
         yield from _numbered(stem, suffix, mirror)
-    suffix = suffix or (f".{extension}" if reel.codec in SUFFIXES else ".tif")
+    other = ".dpx" if reel.codec == "cineon" else ".tif"
+    suffix = suffix or (f".{extension}" if reel.codec in SUFFIXES else other)
     name = str(replace(reel.pattern, suffix=rest + suffix))
     yield mirror / name
     yield from (folder / name for folder in _numbered(extension, "", mirror))

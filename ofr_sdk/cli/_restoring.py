@@ -42,10 +42,22 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="A:B",
         help="only from frame A, counted from 0, to just before B; either may be left out",
     )
-    add("--fps", help="an image sequence's frame rate, such as 18 or 24000/1001")
+    add("--fps", help="the film's true rate, such as 18 or 24000/1001; a video's sound follows")
+    add(
+        "--audio",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="sound to add, once for each track (default: a sequence's only WAV, if it fits)",
+    )
     add("--allow-gaps", action="store_true", help="treat missing frame numbers as cuts")
     add("--matrix", choices=CHOICES["matrix"], help="the YUV source's true colour matrix")
     add("--fields", choices=CHOICES["fields"], help="the source's true field order")
+
+    add = parser.add_argument_group("viewing copies").add_argument
+    add("--drop-repeats", action="store_true", help="leave out a transfer's repeated frames")
+    add("--crop", action="store_true", help="cut the output to the picture area")
+    add("--lut", metavar="FILE", help="a .cube to apply, as for a log scan")
 
     add = parser.add_argument_group("evidence, besides the JSON record").add_argument
     add("--masks", action="store_true", help="a video of dirt (red) and scratches (green)")

@@ -9,12 +9,12 @@ from ofr_sdk.cli._progress import Progress
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="IN", help="a video file, or a folder of frames")
+    parser.add_argument("source", metavar="IN", help="a video file, a folder of frames, or -")
     parser.add_argument(
         "output",
         metavar="OUT",
         help=".mkv (lossless FFV1), .mov (ProRes), .mp4 (H.264), a folder for frames, "
-        "or a pattern such as out/reel_%%07d.dpx",
+        "a pattern such as out/reel_%%07d.dpx, or - for a pipe (Y4M or NUT)",
     )
     parser.add_argument("--device", type=int, default=0, metavar="N", help="which GPU (default: 0)")
     _restoring.add_options(parser)

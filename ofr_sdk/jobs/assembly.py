@@ -30,7 +30,6 @@ from ofr_sdk.jobs.sidecars import (
 )
 from ofr_sdk.jobs.workspace import Part, Workspace
 from ofr_sdk.jobs.writer import PICTURE, Products, writing
-from ofr_sdk.media.reading.video import VideoSource
 from ofr_sdk.media.timing import Timeline
 from ofr_sdk.media.writing.muxing import Excerpt, Muxer
 from ofr_sdk.media.writing.packets import read_packets
@@ -49,9 +48,8 @@ class Assembly:
         self._first, self._stop = request.settings["frames"]
         self._overwrite = overwrite
         containers = {PICTURE: self._destination.container, MASKS: "matroska", COMPARISON: "mp4"}
-        video = self._source if isinstance(self._source, VideoSource) else None
         self._muxers = {
-            track: Muxer(container, encoding, video if track == PICTURE else None)
+            track: Muxer(container, encoding, self._source if track == PICTURE else None)
             for track, encoding in products.encodings.items()
             if (container := containers[track])
         }
@@ -60,6 +58,7 @@ class Assembly:
         self._evidence += [REPORT] if products.report else []
         written = products.encodings[PICTURE]
         self._picture = {"codec": written.codec} | record.picture(written.reel)
+        self._picture |= {"crop": list(written.viewing.crop)} if written.viewing.crop else {}
 
     def check(self) -> None:
         """Raise now if the output could not be put in place."""
@@ -205,7 +204,9 @@ class Assembly:
                 reached = packet.pts or 0
                 yield packet
 
-        excerpt = Excerpt(self._first, to_end=self._stop is None or parts[-1].stop < self._stop)
+        rows = (row for part in parts for row in part.frames) if track == PICTURE else ()
+        dropped = frozenset(row["index"] for row in rows if row.get("dropped"))
+        excerpt = Excerpt(self._first, self._stop is None or parts[-1].stop < self._stop, dropped)
         try:
             return self._muxers[track].write(path, packets(), timeline, excerpt)
         except BaseException:

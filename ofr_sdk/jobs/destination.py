@@ -13,6 +13,7 @@ from ofr_sdk.jobs.sidecars import work_for
 from ofr_sdk.media.reading.sequences import IMAGE_CODECS, VIDEO_SUFFIXES, Pattern
 from ofr_sdk.media.reading.source import Source
 from ofr_sdk.media.writing.muxing import CONTAINERS, HOLDS
+from ofr_sdk.media.writing.stills import usual_codec
 
 SUFFIXES = {"dpx": ".dpx", "tiff": ".tif", "exr": ".exr", "png": ".png"}
 
@@ -113,12 +114,12 @@ class Destination:
             if self.pattern and self.pattern == self._source_pattern(named):
                 self._suffix = SUFFIXES[named]
             return named
-        kept = sequence.codec if sequence and sequence.codec in STILL_CODECS else "tiff"
-        codec = codec or (kept if self._source.reel.layout.bits else "exr")
+        codec = codec or usual_codec(self._source.reel)
         self.folder, self._suffix = self.path, SUFFIXES[codec]
         self.pattern = self._source_pattern(codec)
         if not sequence:
-            self.pattern = Pattern(f"{self._source.path.stem}_", 7, self._suffix)
+            stem = self._source.path.stem if self._source.files else "frame"
+            self.pattern = Pattern(f"{stem}_", 7, self._suffix)
         return codec
 
     def _source_pattern(self, codec: str) -> Pattern | None:

@@ -13,6 +13,8 @@ from ofr_sdk.media.reading.source import Source
 
 def records_beside(source: Source) -> list[Holding]:
     """The outputs of ours that the source may be. Raises MediaError if it is unfinished."""
+    if not source.files:
+        return []
     first, sequence = source.files[0], source.sequence
     if not sequence:
         # A video file is put in place whole, so only its record can be unfinished.

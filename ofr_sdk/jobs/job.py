@@ -20,13 +20,14 @@ from ofr_sdk.jobs.checksums import Checksums
 from ofr_sdk.jobs.destination import Destination
 from ofr_sdk.jobs.history import history_of, records_beside
 from ofr_sdk.jobs.holdings import Holding, holdings_at
-from ofr_sdk.jobs.opening import open_source
+from ofr_sdk.jobs.opening import open_source, sign
 from ofr_sdk.jobs.options import Options
-from ofr_sdk.jobs.origin import Origin
+from ofr_sdk.jobs.origin import origin_of
 from ofr_sdk.jobs.rendering import Renderer, Span
 from ofr_sdk.jobs.request import Request
 from ofr_sdk.jobs.restoring import Restoring
 from ofr_sdk.jobs.sidecars import COMPARISON, MASKS
+from ofr_sdk.jobs.viewing import viewing_of
 from ofr_sdk.jobs.workspace import Part, Workspace
 from ofr_sdk.jobs.writer import PICTURE, PartWriter, Products
 from ofr_sdk.media.writing.encoding import plan
@@ -67,15 +68,17 @@ class Job:
         self._first, self._stop = options.frames
         self._renderer = Renderer(restorer, source, options)
         destination = self._destination = Destination(output, source, options.codec)
-        encoding, losses = plan(destination.codec, source.reel, output)
+        sign(source, restorer)
+        viewing = viewing_of(restorer, source, options, has_times=bool(destination.container))
+        encoding, losses = plan(destination.codec, source.reel, output, viewing)
         encodings = {PICTURE: encoding}
         if options.masks:
             encodings[MASKS] = evidence.mask_encoding(source.reel, output)
         if options.side_by_side:
             encodings[COMPARISON] = evidence.comparison_encoding(source.reel, output)
-        self._products = Products(destination, encodings, options.report)
+        self._products = Products(destination, encodings, options.report, self._first)
         checksums = Checksums(restorer.threads)
-        origin = self._origin = Origin(source, checksums)
+        origin = self._origin = origin_of(source, checksums)
         settings = record.settings(restorer, options)
         self._request = Request(origin, restorer.engine, settings, checksums)
         identity = {
@@ -86,7 +89,7 @@ class Job:
         }
         self._work = Workspace(destination, identity, checksums)
         self._assembly = Assembly(self._work, self._request, self._products, options.overwrite)
-        self._notes = source.notes + losses + notes.header_losses(source, destination.codec)
+        self._notes = source.notes + losses + notes.header_losses(source, encoding)
         if destination.container:
             self._notes += self._assembly.notes
         else:
@@ -99,7 +102,11 @@ class Job:
             if was_stopped and not self._options.overwrite and (done := self.finished()):
                 self._work.discard()  # all that was left to do
                 return done.record
-            return self._finish(progress)
+            try:
+                return self._finish(progress)
+            finally:
+                if not self._source.files:  # a pipe's work can never be taken up again
+                    self._work.discard()
 
     def complete(
         self, stated: Collection[str] | None = None, delegated: bool = False
@@ -223,7 +230,7 @@ class Job:
     def _restore_missing(self, span: Span, progress: Progress | None) -> Part | None:
         """Restore up to the span's end, or to a part that is saved. Returns the last new part."""
         source, renderer, restorer = self._source, self._renderer, self._restorer
-        watch, index = notes.FieldWatch(source.reel), None
+        watch, index = renderer.watch(for_times=not self._destination.container), None
         with (
             PartWriter(self._work, source, self._products, restorer.threads) as writer,
             closing(renderer.frames(span, watch, self._products.need_previews)) as frames,

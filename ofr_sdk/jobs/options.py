@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
 from ofr_sdk.errors import SettingError
 
 STILL_CODECS = ("dpx", "tiff", "exr", "png")
+PIPE_CODECS = ("y4m", "nut")
 FORMATS = ("mkv", "mov", "mp4", "dpx", "tif", "exr", "png")
 CHOICES = {
-    "codec": ("ffv1", "prores", "h264", *STILL_CODECS),
+    "codec": ("ffv1", "prores", "h264", *STILL_CODECS, *PIPE_CODECS),
     "matrix": ("bt601", "bt709", "bt2020"),
     "fields": ("progressive", "tff", "bff"),
 }
+
+PathName = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -25,7 +32,12 @@ class Options:
     frames: tuple[int, int | None] = (0, None)
     """The first frame, counted from 0, and the frame to stop before."""
     fps: Fraction | float | str | None = None
-    """An image sequence's rate."""
+    """The film's true rate. A video's sound follows it."""
+    audio: Sequence[PathName] | PathName = ()
+    """Files of sound to add. By default, a sequence's only WAV if it is as long as the picture."""
+    drop_repeats: bool = False
+    crop: bool = False
+    lut: PathName | None = None
     allow_gaps: bool = False
     matrix: str | None = None
     fields: str | None = None
@@ -55,8 +67,19 @@ class Options:
         except (ValueError, TypeError, ArithmeticError):
             raise SettingError(f"fps must be like 18 or 24000/1001, not {self.fps!r}") from None
 
+    @property
+    def sound_files(self) -> list[Path]:
+        lone = isinstance(self.audio, str | os.PathLike)
+        return list(map(Path, [self.audio] if lone else self.audio or ()))  # type: ignore[arg-type]
+
     def settings(self) -> dict[str, Any]:
         """All that shapes the result, as JSON holds it."""
         plain = asdict(self) | {"frames": list(self.frames), "fps": self.fps and str(self.rate)}
+        plain["audio"] = [str(path.absolute()) for path in self.sound_files]
+        if self.lut:
+            plain["lut"] = str(Path(self.lut).absolute())
+            plain["lut_sha256"] = hashlib.sha256(Path(self.lut).read_bytes()).hexdigest()
+        else:
+            plain["lut_sha256"] = None
         del plain["overwrite"]
         return plain

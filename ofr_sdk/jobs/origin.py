@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import secrets
 from pathlib import Path
 from threading import Event
 from typing import Any
 
 from ofr_sdk.jobs import record
 from ofr_sdk.jobs.checksums import Checksums, combined, fingerprint, signature
+from ofr_sdk.media.reading.pipe import PipeSource
 from ofr_sdk.media.reading.source import Source
 
 
@@ -87,3 +89,30 @@ class Origin:
     def _writings(self) -> list[tuple[str, int, int]]:
         stats = ((path.name, path.stat()) for path in self.files + self.source.newcomers())
         return [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
+
+
+class PipeOrigin(Origin):
+    """Standard input, which is never the same source twice. Its checksum is of what was read."""
+
+    def __init__(self, source: PipeSource, checksums: Checksums) -> None:
+        super().__init__(source, checksums)
+        self._input, self.outline = source.input, secrets.token_hex(16)
+
+    def hash(self, stop: Event | None = None) -> str:
+        return ""
+
+    def has_place_of(self, made: record.Record) -> bool:
+        return False
+
+    def is_source_of(self, made: record.Record) -> bool:
+        return False
+
+    def described(self) -> dict[str, Any]:
+        read = {"bytes": self._input.bytes, "sha256": self._input.sha256.hexdigest()}
+        return super().described() | {"path": str(self.source.path)} | read
+
+
+def origin_of(source: Source, checksums: Checksums) -> Origin:
+    if isinstance(source, PipeSource):
+        return PipeOrigin(source, checksums)
+    return Origin(source, checksums)

@@ -15,7 +15,7 @@ import numpy as np
 
 from ofr_sdk.errors import EngineError, FrameError, MediaError
 from ofr_sdk.jobs import evidence
-from ofr_sdk.jobs.notes import FieldWatch
+from ofr_sdk.jobs.notes import Watch
 from ofr_sdk.jobs.options import Options
 from ofr_sdk.jobs.restoring import Restoring
 from ofr_sdk.media.reading.source import Source
@@ -57,11 +57,16 @@ class Renderer:
         self.by_field = (
             source.reel.interlaced if restorer.interlaced is None else restorer.interlaced
         )
+        self._copies = restorer.strengths.off and not options.drop_repeats
         self._read_to = 0
+
+    def watch(self, for_times: bool) -> Watch:
+        """A watch for `frames`. `for_times` is whether the output loses each frame's time."""
+        return Watch(self._source, not (self.by_field or self._options.fields), for_times)
 
     def can_stop_before(self, restored: Restored) -> bool:
         """Whether a later run that begins at this frame would give the same bytes."""
-        every = COPY_PART if self._restorer.strengths.off else RESTART
+        every = COPY_PART if self._copies else RESTART
         return restored.cut or restored.index % every == 0
 
     def is_last(self, index: int) -> bool:
@@ -70,7 +75,7 @@ class Renderer:
 
     def spans(self, start: int, stop: int, length: int) -> list[Span]:
         """Divide the frames from `start` on, into spans of `length` or more. `stop` is a guess."""
-        if self._restorer.strengths.off or stop - start < 2 * length:
+        if self._copies or stop - start < 2 * length:
             return []
         places = {index: Span(index) for index in range(0, stop, RESTART)}
         # Finding cuts costs a pass over the film, so it is done only if spans must be short.
@@ -83,7 +88,7 @@ class Renderer:
         return spans
 
     def frames(
-        self, span: Span, watch: FieldWatch, previews: bool
+        self, span: Span, watch: Watch, previews: bool
     ) -> Generator[tuple[Restored, np.ndarray | None], None, None]:
         """Each restored frame of the span, and with `previews`, a small copy of what it was."""
         begin = self._lead_in(span)
@@ -97,7 +102,7 @@ class Renderer:
     def _lead_in(self, span: Span) -> int:
         """The frame from which the restorer must be fed."""
         restorer = self._restorer
-        if span.at_cut or restorer.strengths.off:
+        if span.at_cut or self._copies:
             return span.start
         origin = max([0, *self._gaps[: bisect(self._gaps, span.start)]])
         if restorer.as_published and (window := restorer.engine.manifest.traits.window):
@@ -106,16 +111,15 @@ class Renderer:
         return max(origin, span.start - LEAD_IN)
 
     def _frames(
-        self, begin: int, span: Span, watch: FieldWatch, with_previews: bool
+        self, begin: int, span: Span, watch: Watch, with_previews: bool
     ) -> Generator[tuple[Restored, np.ndarray | None], None, None]:
         source, stop = self._source, span.stop or self._stop
         previews: deque[np.ndarray | None] = deque()
-        watching = not (self.by_field or self._options.fields)
 
         def observed(run: Iterator[av.VideoFrame], first: int) -> Iterator[av.VideoFrame]:
             for index, frame in enumerate(run, first):
                 if span.start <= index < (stop or index + 1):
-                    if watching and (note := watch.look(frame, index)):
+                    for note in watch.look(frame, index):
                         log.warning("%s: %s", source.path, note)
                     previews.append(evidence.preview(frame, source.reel) if with_previews else None)
                 yield frame
@@ -134,12 +138,17 @@ class Renderer:
     def _restored(
         self, frames: Iterator[av.VideoFrame], first: int, wanted: tuple[int, int | None]
     ) -> Generator[Restored, None, None]:
-        if self._restorer.strengths.off:  # the frames are ours, so they need not be copied
+        if self._copies:  # the frames are ours, so they need not be copied
             yield from (Restored(frame, index) for index, frame in enumerate(frames, first))
             return
         try:
             yield from self._restorer.process(
-                frames, details=True, interlaced=self.by_field, first=first, wanted=wanted
+                frames,
+                details=True,
+                interlaced=self.by_field,
+                first=first,
+                wanted=wanted,
+                survey=True,
             )
         except (FrameError, EngineError) as error:
             raise type(error)(f"{self._source.path}: {error}") from error

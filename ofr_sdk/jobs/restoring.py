@@ -31,6 +31,7 @@ class Restoring(Protocol):
         interlaced: bool | None = ...,
         first: int = ...,
         wanted: tuple[int, int | None] = ...,
+        survey: bool = ...,
     ) -> Generator[Any, None, None]: ...
 
     def find_cuts(self, stream: Any, *, interlaced: bool = ...) -> Iterator[int]: ...

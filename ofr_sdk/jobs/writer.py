@@ -34,6 +34,13 @@ class Products:
     encodings: dict[str, Encoding]
     """By track: PICTURE, and MASKS or COMPARISON if they were asked for."""
     report: bool
+    first: int
+    """The number of the output's first frame."""
+
+    def drops(self, restored: Restored) -> bool:
+        """Whether this frame is left out of the picture, as a repeat."""
+        wanted = self.encodings[PICTURE].viewing.drop_repeats
+        return bool(wanted and restored.repeat and restored.index > self.first)
 
     @property
     def need_previews(self) -> bool:
@@ -129,7 +136,9 @@ class PartWriter:
                     self._tracks[COMPARISON].write(evidence.comparison_frame(before, after), index)
                 if self._products.report:
                     self._files += self._stills.offer(index, amount, before, after)
-            if PICTURE in self._tracks:
+            if self._products.drops(restored):
+                row["dropped"] = True
+            elif PICTURE in self._tracks:
                 self._tracks[PICTURE].write(frame, index)
             else:
                 path = self._work.output / self._products.destination.name(index)

@@ -14,16 +14,20 @@ from typing import Any, Self, TypeVar
 T = TypeVar("T")
 U = TypeVar("U")
 
-QUEUE_BYTES = 96 * 2**20
+QUEUE_BYTES = 64 * 2**20
 # The scheduler takes and gives frames a block at a time, so a queue should hold a block.
 QUEUE_FRAMES = 16
+WORKING_BYTES = 384 * 2**20
+"""Calls that need no order may hold this much, if that is what gives each thread one."""
 
 
 class Lane:
     """Runs calls behind the caller's back, making it wait only when too many are outstanding."""
 
     def __init__(self, threads: int, item_bytes: int, ordered: bool = True) -> None:
-        self._room = max(1, min(QUEUE_FRAMES, QUEUE_BYTES // item_bytes)) if threads > 1 else 0
+        queued = min(QUEUE_FRAMES, QUEUE_BYTES // item_bytes)
+        working = 1 if ordered else min(threads, WORKING_BYTES // item_bytes)
+        self._room = max(1, queued, working) if threads > 1 else 0
         self._pool = ThreadPoolExecutor(1 if ordered else min(threads, self._room + 1))
         self._outstanding: deque[Future[Any]] = deque()
         self._ordered = ordered

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import struct
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, Literal
 
 import av
 
@@ -49,6 +50,8 @@ class Colour:
 
 @dataclass(frozen=True)
 class Reel:
+    """A film's picture: its size, format and rate, and all that its files say about it."""
+
     width: int
     height: int
     format: str
@@ -61,6 +64,19 @@ class Reel:
     display_matrix: tuple[int, ...] | None = None
     timecode: str | None = None
     reel_name: str | None = None
+    rate_is: Literal["stored", "given", "assumed"] = "stored"
+    still_codec: str | None = None
+    """The format of the source's frames, if it is an image sequence."""
+    profile: bytes | None = None
+    """An ICC profile."""
+    chromaticities: tuple[float, ...] | None = None
+    """CIE x and y of red, green, blue and white."""
+    resolution: tuple[float, float] | None = None
+    """Pixels to the inch, across and down."""
+    log: bool = False
+    """Whether the samples are printing densities, or otherwise logarithmic."""
+    credit: str | None = None
+    """What restored it, for the output to say of itself."""
 
     @property
     def layout(self) -> Layout:
@@ -84,3 +100,9 @@ class Reel:
 def fraction(value: Any) -> Fraction | None:
     """PyAV 18 gives a Fraction or None; 19 gives an AVRational, which is 0 when unset."""
     return Fraction(value.numerator, value.denominator) if value else None
+
+
+def display_matrix_of(frame: av.VideoFrame) -> tuple[int, ...] | None:
+    """How a decoded frame is to be turned or mirrored for showing."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    return struct.unpack("9i", bytes(matrix)) if matrix else None

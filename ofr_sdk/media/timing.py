@@ -7,8 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
+import numpy as np
+
 JUMP = Fraction(1, 2)
 """Seconds. Timestamps that fall back further than this have restarted, as in joined captures."""
+_DROP_FRAME = 0x40
 
 
 def standard_rate(rate: Fraction) -> Fraction:
@@ -54,13 +57,17 @@ class Timeline:
         times = [clock.place(None if s is None else s * time_base, period) for s in stamps]
         slack = min(time_base, period / 4)
         if all(abs(time - times[0] - index * period) <= slack for index, time in enumerate(times)):
-            scale = _timescale(rate.numerator)
-            first, step = round(times[0] * scale), int(period * scale)
-            return cls(Fraction(1, scale), [first + i * step for i in range(len(times) + 1)])
+            return cls.steady(times[0], rate, len(times))
         scale = _timescale(time_base.denominator)
         ticks = [round(time * scale) for time in times]
         last = round((last_duration * time_base or period) * scale)
         return cls(Fraction(1, scale), [*ticks, ticks[-1] + last])
+
+    @classmethod
+    def steady(cls, start: Fraction, rate: Fraction, frames: int) -> Timeline:
+        scale = _timescale(rate.numerator)
+        first, step = round(start * scale), int(scale / rate)
+        return cls(Fraction(1, scale), [first + index * step for index in range(frames + 1)])
 
     @property
     def start(self) -> Fraction:
@@ -69,6 +76,34 @@ class Timeline:
     @property
     def end(self) -> Fraction:
         return self.ticks[-1] * self.time_base
+
+    @property
+    def rate(self) -> Fraction:
+        """The mean frame rate."""
+        return standard_rate((len(self.ticks) - 1) / (self.end - self.start))
+
+    def thinned(self, kept: Sequence[int], rate: Fraction | None = None) -> Timeline:
+        """The timeline of only the `kept` frames, the first among them, over the same time.
+
+        A transfer's cadence is evened out, but no frame moves by more than one frame's time, so
+        a held title stays held and the sound stays in step. A `rate` spaces all frames alike.
+        """
+        if rate:
+            return Timeline.steady(self.start, rate, len(kept))
+        ticks = np.array([self.ticks[index] for index in (*kept, -1)], np.float64)
+        slack = (ticks[-1] - ticks[0]) / (len(self.ticks) - 1)
+        runs, bends = [(0, len(kept))], 0
+        while runs:
+            first, last = runs.pop()
+            even = np.linspace(ticks[first], ticks[last], last - first + 1)
+            moves = np.abs(even - ticks[first : last + 1])
+            if moves.max() <= slack:
+                ticks[first : last + 1] = even
+            else:
+                bend, bends = first + int(moves.argmax()), bends + 1
+                runs += [(first, bend), (bend, last)]
+        uneven = Timeline(self.time_base, [round(tick) for tick in ticks.tolist()])
+        return uneven if bends else Timeline.steady(self.start, uneven.rate, len(kept))
 
 
 def _timescale(per_second: int) -> int:
@@ -93,3 +128,35 @@ def later_timecode(timecode: str, frames: int, rate: Fraction) -> str:
     return (
         f"{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{parts[4]}{frame:02}"
     )
+
+
+def unpacked_timecode(packed: int, rate: Fraction | None) -> str | None:
+    """A timecode from the 32 bits that DPX holds it in; None if they are undefined or nonsense."""
+    digits = f"{packed & 0x3F7F7F3F:08x}"  # the other bits are flags
+    if not digits.isdecimal():
+        return None
+    hours, minutes, seconds, frame = (digits[at : at + 2] for at in range(0, 8, 2))
+    if hours >= "24" or minutes >= "60" or seconds >= "60":
+        return None
+    drops = packed & _DROP_FRAME and (rate is None or drops_frames(rate))
+    return f"{hours}:{minutes}:{seconds}{';' if drops else ':'}{frame}"
+
+
+def packed_timecode(timecode: str | None) -> int | None:
+    """The reverse of `unpacked_timecode`."""
+    parts = re.fullmatch(r"([0-9]{2}):([0-9]{2}):([0-9]{2})([:;.])([0-9]{2})", timecode or "")
+    return parts and int("".join(parts.group(1, 2, 3, 5)), 16) | _DROP_FRAME * (parts[4] != ":")
+
+
+def drops_frames(rate: Fraction) -> bool:
+    """Whether drop-frame timecode exists at this rate."""
+    return round(rate) in (30, 60)
+
+
+def timecode_at(timecode: str | None, rate: Fraction) -> str | None:
+    """The nearest timecode that is valid for a film that is given another rate."""
+    parts = re.fullmatch(r"(.*)([:;.])(\d+)", timecode or "")
+    if not parts:
+        return timecode
+    frame = min(int(parts[3]), max(round(rate), 1) - 1)
+    return f"{parts[1]}{parts[2] if drops_frames(rate) else ':'}{frame:02}"

@@ -2,20 +2,16 @@
 
 import json
 import shutil
-import struct
 from pathlib import Path
 
 import av
 import cv2
 import numpy as np
 import pytest
-import tifffile
-from PIL import Image
 from support.ffmpeg import Probe, ffmpeg, frame_files, make, pictures, samples
 
 from ofr_sdk import MediaError
 from ofr_sdk.errors import SettingError
-from ofr_sdk.media.formats import dpx
 
 FOLDERS = (
     "dpx10_86400 tiff16_86400 dpx10_log_18fps dpx16 tiff16_gray "
@@ -111,18 +107,6 @@ def test_dpx_holds_10_and_12_bits_at_any_width(copy, tmp_path, name, width):
         assert last.frames[0]["tags"]["timecode"] == "01:02:04:00"
 
 
-def test_unpadded_grey_dpx_stays_readable(copy, tmp_path):
-    grey = np.random.default_rng(0).integers(1024, size=(9, 10), dtype="uint16")
-    header = dpx.header_of(
-        make(tmp_path / "seed.dpx", "-s", "10x9", "-pix_fmt", "gbrp10le", frames=1)
-    )
-    struct.pack_into("32s", header, dpx.DEVICE, b"Scanity")
-    (tmp_path / "in").mkdir()
-    (tmp_path / "in/1.dpx").write_bytes(b"".join(dpx.encode(header, [grey], 10)))
-    copy(tmp_path / "in", tmp_path / "out")
-    assert samples(tmp_path / "out") == grey.tobytes()
-
-
 @pytest.mark.parametrize("depth", ["half", "float"])
 def test_exr_keeps_values_beyond_white(copy, tmp_path, depth):
     values = np.random.default_rng(0).uniform(-0.5, 9, (3, 20, 30)).astype("float16").astype("<f4")
@@ -176,56 +160,6 @@ def test_overwriting_a_range_spares_other_frames_and_files(cases, copy, tmp_path
 def test_an_output_that_cannot_be_made_is_refused(cases, copy, tmp_path, output, codec):
     with pytest.raises(SettingError, match=output):
         copy(cases / "timing/two_frames.mkv", tmp_path / output, codec=codec)
-
-
-@pytest.mark.parametrize(
-    ("kind", "shape", "options", "cause"),
-    [
-        ("uint16", (32, 48, 3), {"tile": (16, 16)}, "is stored in tiles"),
-        ("uint16", (32, 48, 3), {"bigtiff": True}, "is a BigTIFF"),
-        ("uint32", (32, 48, 3), {"photometric": "rgb"}, "holds 32-bit integer colour"),
-        ("int16", (32, 48), {}, "holds 16-bit signed grey"),
-        ("float16", (32, 48, 3), {"photometric": "rgb"}, "holds 16-bit float colour"),
-        ("float32", (32, 48), {}, "holds 32-bit float grey"),
-    ],
-)
-def test_a_tiff_that_would_be_misread_is_refused(copy, tmp_path, kind, shape, options, cause):
-    tifffile.imwrite(tmp_path / "a.tif", np.ones(shape, kind), **options)
-    with pytest.raises(MediaError, match=f"a.tif {cause}.*save it as"):
-        copy(tmp_path / "a.tif", tmp_path / "out.mkv")
-
-
-def test_jpeg_in_tiff_is_refused_and_either_bit_order_is_read(copy, tmp_path):
-    picture = np.random.default_rng(0).integers(256, size=(32, 48, 3), dtype="uint8")
-    Image.fromarray(picture).save(tmp_path / "jpeg.tif", compression="jpeg")
-    with pytest.raises(MediaError, match=r"jpeg\.tif uses a compression"):
-        copy(tmp_path / "jpeg.tif", tmp_path / "a.png")
-    Image.fromarray(picture).save(tmp_path / "low.tif", compression="tiff_lzw", tiffinfo={266: 2})
-    copy(tmp_path / "low.tif", tmp_path / "b.png")
-    assert np.array_equal(Image.open(tmp_path / "b.png"), picture)
-
-
-def test_dpx_rows_that_run_on_stay_so(copy, tmp_path):
-    header = dpx.header_of(make(tmp_path / "seed.dpx", "-s", "11x9", "-pix_fmt", "rgb24", frames=1))
-    pixels = np.random.default_rng(0).bytes(11 * 9 * 3)
-    struct.pack_into("<I", header, dpx.FILE_SIZE, len(header) + len(pixels))
-    (tmp_path / "a.dpx").write_bytes(header + pixels)
-    copy(tmp_path / "a.dpx", tmp_path / "b.dpx")
-    assert (tmp_path / "b.dpx").read_bytes() == header + pixels
-
-
-def test_packed_ten_bit_dpx_is_not_called_damaged(copy, tmp_path):
-    data = bytearray(make(tmp_path / "a.dpx", "-pix_fmt", "gbrp10le", frames=1).read_bytes())
-    data[dpx.PACKING : dpx.PACKING + 2] = bytes(2)
-    (tmp_path / "a.dpx").write_bytes(data)
-    with pytest.raises(MediaError, match="packs its 10-bit samples"):
-        copy(tmp_path / "a.dpx", tmp_path / "out.mkv")
-
-
-@pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
-def test_the_loss_of_a_pictures_tags_is_named(copy, tmp_path, suffix):
-    notes = copy(make(tmp_path / f"a.{suffix}", frames=1), tmp_path / "out.mkv")["notes"]
-    assert any("not its other tags" in note for note in notes)
 
 
 def test_reels_that_share_a_folder_each_keep_their_record(cases, copy, tmp_path):

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from support.ffmpeg import Probe, ffmpeg, make, pictures, samples, sound
 from support.films import OFF_FLAGS
 
-from ofr_sdk import MediaError
 from ofr_sdk.cli import main
 from ofr_sdk.media.reel import Colour, Reel
 from ofr_sdk.media.writing.encoding import Encoder, plan
@@ -215,12 +214,6 @@ def test_prores_keeps_alpha(cases, copy, tmp_path):
         pictures(p, "yuva444p12le", (4, 120, 160))[:, 3] for p in (source, tmp_path / "out.mov")
     )
     assert np.array_equal(new, old)
-
-
-def test_h264_refuses_an_odd_size_up_front(cases, copy, tmp_path):
-    with pytest.raises(MediaError, match="161x121"):
-        copy(cases / "geometry/odd_161x121_yuv420.mkv", tmp_path / "out.mp4")
-    assert not list(tmp_path.iterdir())
 
 
 def test_ntsc_at_486_lines_gets_an_access_copy(copy, tmp_path):

@@ -1,56 +1,221 @@
-"""Checking an OpenEXR file, since FFmpeg leaves its missing or damaged blocks black."""
+"""Reading and writing OpenEXR. The picture is what the display window shows."""
 
 from __future__ import annotations
 
-import struct
-import zlib
+import io
+from collections.abc import Iterable
+from fractions import Fraction
 from pathlib import Path
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+import OpenEXR
 
 from ofr_sdk.errors import MediaError
+from ofr_sdk.media.colours import chromaticities_of
+from ofr_sdk.media.formats.still import (
+    Parts,
+    Still,
+    check_sides,
+    credited,
+    stated_chromaticities,
+    stated_rate,
+    stated_shape,
+    unread,
+)
+from ofr_sdk.media.frames import FLOAT, HALF, blank, views_of
+from ofr_sdk.media.reel import Reel
+from ofr_sdk.media.timing import packed_timecode
+from ofr_sdk.pictures.video import BT709, LINEAR, MATRICES
 
-TILED, MULTI_PART = 0x200, 0x1000
-ZIP_LINES = {2: 1, 3: 16}  # scan lines in a block, by compression method
-HALF = 1
+_MAGIC = b"\x76\x2f\x31\x01"
+_LOSSLESS = "NO", "RLE", "ZIPS", "ZIP", "PIZ", "HTJ2K256", "HTJ2K32", "ZSTD"
+_LUMA_CHROMA = ["Y", "RY", "BY"]
+_MOST_SAMPLES = 2**30
+"""In all of a file's layers and parts, which are read together."""
+# Attributes that describe how the old pixels were stored, or that show them.
+_STALE = "channels", "chunkCount", "tiles", "type", "lineOrder", "preview"
 
-
-def check(path: Path, data: bytes) -> None:
-    try:
-        _check(path, data)
-    except (struct.error, ValueError, KeyError) as error:
-        raise MediaError(f"{path} is cut short, or is not an EXR file") from error
-    except zlib.error as error:
-        raise MediaError(f"{path} fails its checksum") from error
-
-
-def _check(path: Path, data: bytes) -> None:
-    (flags,) = struct.unpack_from("<I", data, 4)
-    if flags & MULTI_PART:
-        raise MediaError(f"{path} holds several parts, and only one can be read")
-    attributes, at = {}, 8
-    while (name_end := data.index(0, at)) > at:
-        value = data.index(0, name_end + 1) + 5
-        (size,) = struct.unpack_from("<I", data, value - 4)
-        attributes[data[at:name_end]], at = data[value : value + size], value + size
-    left, _, right, bottom = struct.unpack("<4i", attributes[b"dataWindow"])
-    line = (right - left + 1) * _pixel_bytes(attributes[b"channels"])
-    lines = 0 if flags & TILED else ZIP_LINES.get(attributes[b"compression"][0], 0)
-    head = struct.Struct("<i12xI" if flags & TILED else "<iI")
-    # The table of blocks runs up to the first of them.
-    at, first = at + 1, len(data)
-    while at < first:
-        (offset,) = struct.unpack_from("<Q", data, at)
-        at, first = at + 8, min(first, offset)
-        row, size = head.unpack_from(data, min(offset, len(data)))
-        block = memoryview(data)[offset + head.size :][:size]
-        if len(block) < size or offset < at:
-            raise MediaError(f"{path} is cut short")
-        if lines and size < line * min(lines, bottom - row + 1):  # a larger block is stored raw
-            zlib.decompressobj().decompress(block, line * lines + 1)
+Header = dict[str, Any]
 
 
-def _pixel_bytes(channels: bytes) -> int:
-    total = at = 0
-    while (end := channels.index(0, at)) > at:
-        total += 2 if channels[end + 1] == HALF else 4
-        at = end + 17
-    return total
+def read(path: Path) -> Still:
+    number, names = _picture(path, _opened(path, header_only=True).parts)
+    parts = _opened(path).parts
+    header, channels = parts[number].header, parts[number].channels
+    planes = [channels[name].pixels for name in names]
+    if any(plane.dtype.kind != "f" for plane in planes):
+        raise unread(path, "holds 32-bit integers", "save it with half or float samples")
+    depth = HALF if all(plane.dtype == np.float16 for plane in planes) else FLOAT
+    if names[:3] == _LUMA_CHROMA:
+        planes[:3] = _as_rgb(*planes[:3])
+    elif any(plane.shape != _shape(header["dataWindow"]) for plane in planes):
+        raise unread(path, "holds subsampled channels")
+    height, width = _shape(header["displayWindow"])
+    frame = blank(width, height, "rgb" if len(names) > 2 else "grey", depth, len(names) in (2, 4))
+    frame.color_trc = LINEAR
+    shown, stored = _overlap(header)
+    for view, plane in zip(views_of(frame), planes, strict=True):
+        if view[shown].shape != view.shape:
+            view[...] = 0
+        view[shown] = plane[stored]
+    still = Still(frame, extras=["the EXR attributes"])
+    _describe(still, header)
+    if len(parts) > 1 or len(channels) > len(names):
+        still.extras.append("the other layers")
+    if planes[0][stored].shape != planes[0].shape:
+        still.extras.append("what lies outside the display window")
+    return still
+
+
+def encode(frame: av.VideoFrame, reel: Reel, source: Path | None) -> Parts:
+    """The file for a frame. All of `source`, if that is an EXR file too, is kept around it."""
+    planes = views_of(frame)
+    names = [*"RGBA"[: len(planes)]] if len(planes) > 2 else [*"YA"[: len(planes)]]
+    parts = [(_new_header(reel), dict(zip(names, planes, strict=True)))]
+    if source:
+        parts = _within(source, parts[0][1], reel)
+    for header, _ in parts:
+        if reel.credit:
+            header["software"] = credited(str(header.get("software", "")), reel.credit)
+        if reel.rate_is == "given":
+            header["framesPerSecond"] = reel.rate
+    made = [
+        OpenEXR.Part(header, {n: _channel(c) for n, c in channels.items()}, header.get("name", ""))
+        for header, channels in parts
+    ]
+    data = io.BytesIO()
+    OpenEXR.File(made, num_threads=0).write(data)
+    return [data.getbuffer()]
+
+
+def _opened(path: Path, header_only: bool = False) -> Any:
+    with path.open("rb") as file:
+        if file.read(len(_MAGIC)) != _MAGIC:
+            raise MediaError(f"{path} is not an EXR file")
+        file.seek(0)
+        try:
+            opened = OpenEXR.File(file, True, header_only, 0)
+        except (RuntimeError, ValueError, OverflowError) as error:
+            raise MediaError(f"{path} is cut short, or its header is damaged") from error
+    # A part whose pixels cannot be read is left out, and no error is raised.
+    if not header_only and len(opened.parts) < len(_opened(path, header_only=True).parts):
+        raise MediaError(f"{path} is cut short, or fails its checksum")
+    return opened
+
+
+def _picture(path: Path, parts: list[Any]) -> tuple[int, list[str]]:
+    """The number of the part that holds the picture, and its channels, with any alpha last."""
+    samples = 0
+    for part in parts:
+        if part.type() in (OpenEXR.deepscanline, OpenEXR.deeptile):
+            raise unread(path, "is a deep image", "flatten it")
+        check_sides(path, *_shape(part.header["displayWindow"]))
+        height, width = _shape(part.header["dataWindow"])
+        samples += height * width * len(part.header["channels"])
+    if samples > _MOST_SAMPLES:
+        raise MediaError(f"{path} holds {samples} samples, and the limit is {_MOST_SAMPLES}")
+    named = [[channel.name for channel in part.header["channels"]] for part in parts]
+    for wanted in [*"RGB"], _LUMA_CHROMA, ["Y"]:
+        for number, names in enumerate(named):
+            for layer in sorted({name[: name.rfind(".") + 1] for name in names}):
+                if all(layer + name in names for name in wanted):
+                    return number, [layer + n for n in (*wanted, "A") if layer + n in names]
+    if len(named[0]) == 1:
+        return 0, named[0]
+    raise unread(path, f"holds only the channels {', '.join(named[0][:8])}", "name them R, G and B")
+
+
+def _describe(still: Still, header: Header) -> None:
+    still.pixel_shape = stated_shape(header["pixelAspectRatio"], 1)
+    if isinstance(rate := header.get("framesPerSecond"), Fraction):
+        still.rate = stated_rate(float(rate))
+    if isinstance(code := header.get("timeCode"), OpenEXR.TimeCode):
+        time = f"{code.hours:02}:{code.minutes:02}:{code.seconds:02}"
+        still.timecode = f"{time}{';' if code.dropFrame else ':'}{code.frame:02}"
+    if isinstance(chromaticities := header.get("chromaticities"), tuple):
+        still.chromaticities = stated_chromaticities(chromaticities)
+    if isinstance(density := header.get("xDensity"), float) and 0 < density < 2**24:
+        still.resolution = density, density * float(still.pixel_shape or 1)
+
+
+def _new_header(reel: Reel) -> Header:
+    header: Header = {
+        "compression": OpenEXR.ZIP_COMPRESSION,
+        "pixelAspectRatio": float(reel.pixel_shape or 1),
+    }
+    if reel.rate_is != "assumed":
+        header["framesPerSecond"] = reel.rate
+    if reel.timecode and packed_timecode(reel.timecode) is not None:
+        code = header["timeCode"] = OpenEXR.TimeCode()
+        numbers = (int(reel.timecode[at : at + 2]) for at in range(0, 12, 3))
+        code.hours, code.minutes, code.seconds, frame = numbers
+        code.frame, code.dropFrame = min(frame, 39), reel.timecode[8] != ":"  # all that fits
+    if chromaticities := chromaticities_of(reel):
+        header["chromaticities"] = chromaticities
+    if reel.resolution:
+        header["xDensity"] = float(reel.resolution[0])
+    return header
+
+
+def _within(
+    source: Path, picture: dict[str, np.ndarray], reel: Reel
+) -> list[tuple[Header, dict[str, Any]]]:
+    """The parts of `source`, with `picture` in the place of its own."""
+    parts = _opened(source, header_only=True).parts
+    number, names = _picture(source, parts)
+    header = _lasting(parts[number].header)
+    if _shape(header["displayWindow"]) != (reel.height, reel.width):  # it is cropped
+        del header["displayWindow"], header["dataWindow"]
+        return [(header, picture)]
+    if names[:3] != _LUMA_CHROMA:
+        picture = dict(zip(names, picture.values(), strict=True))
+    alone = len(parts) == 1 and len(parts[0].header["channels"]) == len(names)
+    if alone and np.array_equal(header["dataWindow"], header["displayWindow"]):
+        return [(header, picture)]
+    kept = [(_lasting(part.header), dict(part.channels)) for part in _opened(source).parts]
+    channels, (shown, stored) = kept[number][1], _overlap(header)
+    planes = [channels.pop(name).pixels for name in names]
+    if names[:3] == _LUMA_CHROMA:
+        planes[:3] = _as_rgb(*planes[:3])
+    for plane, (name, restored) in zip(planes, picture.items(), strict=True):
+        plane[stored] = restored[shown]
+        channels[name] = plane
+    return kept
+
+
+def _lasting(header: Header) -> Header:
+    """A header for new pixels. A lossy compression would alter them, so it becomes ZIP."""
+    kept = {name: value for name, value in header.items() if name not in _STALE}
+    if kept["compression"].name.removesuffix("_COMPRESSION") not in _LOSSLESS:
+        kept["compression"] = OpenEXR.ZIP_COMPRESSION
+    return kept | {"type": OpenEXR.scanlineimage}
+
+
+def _channel(channel: Any) -> Any:
+    """OpenEXR takes no notice of an array's strides."""
+    return np.ascontiguousarray(channel) if isinstance(channel, np.ndarray) else channel
+
+
+def _shape(window: Iterable[np.ndarray]) -> tuple[int, int]:
+    (left, top), (right, bottom) = (corner.tolist() for corner in window)
+    return bottom - top + 1, right - left + 1
+
+
+def _overlap(header: Header) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+    """Where the two windows meet, as an index into the display window and into the data window."""
+    windows = np.array([header["displayWindow"], header["dataWindow"]], np.int64)[..., ::-1]
+    first = windows[:, 0].max(axis=0)
+    stop = np.maximum(windows[:, 1].min(axis=0) + 1, first)
+    shown, stored = (tuple(map(slice, first - at, stop - at)) for at in windows[:, 0])
+    return shown, stored
+
+
+def _as_rgb(luma: np.ndarray, *chroma: np.ndarray) -> list[np.ndarray]:
+    """From luminance and (R - Y) / Y and (B - Y) / Y, which may be subsampled."""
+    red, blue = ((cv2.resize(c.astype(np.float32), luma.shape[::-1]) + 1) * luma for c in chroma)
+    kr, kb = MATRICES[BT709]
+    green = (luma - kr * red - kb * blue) / (1 - kr - kb)
+    return [plane.astype(luma.dtype) for plane in (red, green, blue)]

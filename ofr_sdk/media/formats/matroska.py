@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 from typing import BinaryIO
@@ -14,12 +15,13 @@ import av
 SEGMENT, TRACKS, TRACK, NAME, VIDEO = 0x18538067, 0x1654AE6B, 0xAE, 0x536E, 0xE0
 DISPLAY_WIDTH, DISPLAY_HEIGHT, DISPLAY_UNIT = 0x54B0, 0x54BA, 0x54B2
 COLOUR, SITING_ACROSS, SITING_DOWN = 0x55B0, 0x55B7, 0x55B8
+INFO, TITLE, SEGMENT_UID = 0x1549A966, 0x7BA9, 0x73A4
 CRC, VOID = 0xBF, 0xEC
 ASPECT_RATIO = 3
 SITINGS = {(1, 2): "left", (2, 2): "center", (1, 1): "topleft", (2, 1): "top"}
 
 ROOM = " " * 40
-"""Added to the picture track's title, to hold the place that `write_display_shape` needs."""
+"""Added to the file's or the picture track's title, to hold the place for what is written later."""
 
 
 def segment_end(file: BinaryIO) -> int:
@@ -27,26 +29,46 @@ def segment_end(file: BinaryIO) -> int:
     return next((file.tell() + size for name, size in _heads(file) if name == SEGMENT), 0)
 
 
+def write_identity(path: Path, uid: bytes) -> None:
+    """Give the file a unique ID of 16 bytes, in exchange for `ROOM`.
+
+    FFmpeg writes either a random one or none, and a job must give the same bytes each time.
+    """
+    with _rewriting(path, INFO) as children:
+        children[:] = (_without_room(dict(children), TITLE) | {SEGMENT_UID: uid}).items()
+
+
 def write_display_shape(path: Path, shape: Fraction) -> None:
-    """Give the first track a display aspect ratio, in place, in exchange for `ROOM`."""
-    with path.open("r+b") as file:
-        size = _enter(file, SEGMENT, TRACKS)
-        start = file.tell()
-        tracks = [child for child in _children(file.read(size)) if child[0] != CRC]
-        track = dict(_children(tracks[0][1]))
-        title = track.pop(NAME)[: -len(ROOM)]
+    """Give the first track a display aspect ratio, in exchange for `ROOM`."""
+    with _rewriting(path, TRACKS) as tracks:
+        track = _without_room(dict(_children(tracks[0][1])), NAME)
         video = dict(_children(track[VIDEO])) | {
             DISPLAY_WIDTH: shape.numerator.to_bytes(4),
             DISPLAY_HEIGHT: shape.denominator.to_bytes(4),
             DISPLAY_UNIT: bytes([ASPECT_RATIO]),
         }
-        track |= {VIDEO: _joined(list(video.items()))} | ({NAME: title} if title else {})
+        track[VIDEO] = _joined(list(video.items()))
         tracks[0] = TRACK, _joined(list(track.items()))
-        body = _joined(tracks)
+
+
+@contextmanager
+def _rewriting(path: Path, element: int) -> Iterator[list[tuple[int, bytes]]]:
+    """The children of a top-level element, which are then written back in the same space."""
+    with path.open("r+b") as file:
+        size = _enter(file, SEGMENT, element)
+        start = file.tell()
+        children = [child for child in _children(file.read(size)) if child[0] != CRC]
+        yield children
+        body = _joined(children)
         spare = size - len(body) - 6 - 9  # less the checksum, and the filler's own head
         body += bytes([VOID]) + (2**56 + spare).to_bytes(8) + bytes(spare)
         file.seek(start)
         file.write(_joined([(CRC, zlib.crc32(body).to_bytes(4, "little"))]) + body)
+
+
+def _without_room(children: dict[int, bytes], title: int) -> dict[int, bytes]:
+    text = children.pop(title)[: -len(ROOM)]
+    return children | ({title: text} if text else {})
 
 
 def chroma_siting(stream: av.VideoStream) -> str | None:

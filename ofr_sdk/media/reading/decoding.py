@@ -4,29 +4,46 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import av
 from av.container import InputContainer
-from av.stream import Disposition
+from av.stream import Discard, Disposition, Stream
 
 from ofr_sdk.errors import MediaError
 from ofr_sdk.media.reading.integrity import Ffv1Checksums, is_cut_short
+from ofr_sdk.media.reading.parts import Joined, parts_of
 from ofr_sdk.media.reel import Colour, fraction
 from ofr_sdk.media.timing import standard_rate
 
 # Frame threads each hold a frame and a packet.
 THREAD_BYTES = 192 * 2**20
+# A WAV's packets are kept short, since an excerpt's sound is cut between them.
+_DEMUXING = {"max_size": "4096"}
+# These decoders flag a picture that has lost data.
+_SELF_CHECKING = "h264", "mpeg2video"
+# A parser may hand on a transport stream's break this many pictures before the place itself.
+_PARSER_DELAY = 3
+
+Streams = tuple[list[Stream], Iterator[av.Packet | None]]
+"""Streams and their packets. None stands for packets of a pipe that have yet to arrive."""
 
 
 def open_container(path: Path) -> InputContainer:
-    """Open a file by its absolute path, so that no name is read as a protocol."""
+    """Open a file by its absolute path, so that no name is read as a protocol.
+
+    Any part of a DVD's title stands for all of them.
+    """
     if not path.stat().st_size:
         raise MediaError(f"{path}: the file is empty")
+    parts = parts_of(path)
     try:
-        container = av.open(str(path.absolute()), **keep_tag_bytes())
+        whole = Joined(parts) if len(parts) > 1 else str(path.absolute())
+        container = av.open(whole, "r", container_options=_DEMUXING, **keep_tag_bytes())
     except (av.FFmpegError, EOFError) as error:
         if isinstance(error, PermissionError):
             raise
@@ -39,6 +56,17 @@ def open_container(path: Path) -> InputContainer:
         container.close()
         raise MediaError(f"{path}: not a media file")
     return container
+
+
+@contextmanager
+def demuxing(path: Path, indices: Collection[int]) -> Iterator[Streams]:
+    """Some of a file's streams, and their packets."""
+    with open_container(path) as container:
+        for stream in container.streams:
+            if stream.index not in indices:
+                stream.discard = Discard.all
+        streams = [container.streams[index] for index in indices]
+        yield streams, container.demux(streams)
 
 
 def keep_tag_bytes() -> dict:
@@ -64,9 +92,18 @@ def frames_of(source: InputContainer | av.VideoStream) -> Iterator[av.VideoFrame
 
 
 class Decoder:
+    """Gives a stream's frames, and raises MediaError rather than pass over any but the first."""
+
+    lost_at_start = 0
+    """How many frames came before the first that can be decoded. Known once that one is."""
+    on_other: Callable[[av.Packet], object] | None = None
+    """Is given the packets of the container's other streams."""
+
     def __init__(self, stream: av.VideoStream, path: Path, threads: int | None = None) -> None:
         self.stream, self.path = stream, path
         self.container: InputContainer = stream.container  # type: ignore[assignment]
+        self.length: Callable[[], int] = partial(getattr, self.container, "size")
+        """Gives the input's size in bytes, once all of it has been read."""
         context = stream.codec_context
         self.colour = Colour.of(context)  # the first decode overwrites the container's tags
         self.time_base = fraction(stream.time_base) or Fraction(1, 90000)
@@ -90,8 +127,12 @@ class Decoder:
         context = self.stream.codec_context
         awaited: deque[int | None] = deque()
         keyed = False
+        # Until a first frame comes: each packet's timestamp, and whether a key frame had been seen.
+        leading: list[tuple[int | None, bool]] | None = [] if after is None else None
         for packet in self._with_flush(self.packets(index, after)):
             keyed = keyed or packet is None or packet.is_keyframe
+            if packet and leading is not None and not packet.is_discard:
+                leading.append((packet.pts, keyed))
             try:
                 frames = context.decode(packet)
             except av.FFmpegError as error:
@@ -107,6 +148,8 @@ class Decoder:
                     continue
                 if frame.is_corrupt:
                     raise self._fault(index, "is damaged")
+                if leading is not None:
+                    self.lost_at_start, leading = _count_before(frame, leading), None
                 frame.time_base = self.time_base
                 Colour.of(frame).filled_from(self.colour).tag(frame)
                 yield frame
@@ -119,16 +162,24 @@ class Decoder:
         checksums = Ffv1Checksums() if self.stream.codec_context.name == "ffv1" else None
         first: av.Packet | None = None
         last: av.Packet | None = None
-        accounted, broken = 0, False
+        accounted, broken, watched = 0, False, 0
+        # Files that were joined end to end break a transport stream's count, but lose nothing.
+        joinable = self.container.format.name == "mpegts"
+        joinable = joinable and self.stream.codec_context.name in _SELF_CHECKING
         for packet in self._demuxed():
             if packet.stream.index != self.stream.index:
                 accounted += packet.size + 64
+                if self.on_other:
+                    self.on_other(packet)
                 continue
             if broken:
                 raise self._fault(index, "is damaged")
-            if broken := packet.is_corrupt:
+            if packet.is_corrupt and joinable and packet.dts is not None:
+                watched = _PARSER_DELAY + 1
+            elif broken := packet.is_corrupt:
                 continue
-            if last and self._follows_hole(last, packet, accounted):
+            skips, watched = watched and last and self._skips(last, packet), max(watched - 1, 0)
+            if skips or (last and self._follows_hole(last, packet, accounted)):
                 raise self._fault(index, "is missing: the file is damaged there")
             if checksums and (bad := checksums.failed_frame(bytes(packet), index)) is not None:
                 raise self._fault(bad, "fails its checksum")
@@ -136,6 +187,7 @@ class Decoder:
             yield packet
             run_up = after is not None and packet.pts is not None and packet.pts < after
             index += not (packet.is_discard or run_up)
+        broken = broken or watched == _PARSER_DELAY  # the very last packet is not whole
         if broken or self.cut_short or (first and last and self._stops_short(first, last)):
             expected = f" of {self.expected} expected" if self.expected else ""
             raise MediaError(
@@ -155,6 +207,12 @@ class Decoder:
         yield from packets
         yield None
 
+    def _skips(self, last: av.Packet, packet: av.Packet) -> bool:
+        """Whether more time lies between two packets than a frame with a repeated field takes."""
+        if last.dts is None or packet.dts is None:
+            return False
+        return (packet.dts - last.dts) * self.time_base * self.rate > 1.75
+
     def _follows_hole(self, last: av.Packet, packet: av.Packet, accounted: int) -> bool:
         """Whether both bytes and time were skipped, as when FFmpeg looks for the next cluster."""
         if "matroska" not in self.container.format.name:
@@ -169,7 +227,7 @@ class Decoder:
         """For containers that `is_cut_short` cannot judge."""
         name = self.container.format.name
         if name in ("dv", "yuv4mpegpipe") and last.pos is not None:
-            return self.container.size != last.pos + last.size
+            return self.length() != last.pos + last.size
         if name != "mxf" or first.dts is None or last.dts is None:
             return False
         # With reordering, the first frame is decoded before the start.
@@ -194,6 +252,15 @@ class Decoder:
 
     def _fault(self, index: int, cause: str) -> MediaError:
         return MediaError(f"{self.path}: frame {index} {cause}")
+
+
+def _count_before(first: av.VideoFrame, packets: list[tuple[int | None, bool]]) -> int:
+    """How many of these packets were frames that are shown before the first that was decoded."""
+    return sum(
+        (first.key_frame and not keyed)
+        or (first.pts is not None and stamp is not None and stamp < first.pts)
+        for stamp, keyed in packets
+    )
 
 
 def _rate(stream: av.VideoStream) -> Fraction:

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-import re
-from collections import defaultdict
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
 from ofr_sdk.errors import MediaError
+from ofr_sdk.media.formats.still import DEVELOP
+from ofr_sdk.media.reading.names import Frame, Pattern, sequences_among, skeleton_of
 
 IMAGE_CODECS = {
     ".dpx": "dpx",
+    ".cin": "cineon",
     ".tif": "tiff",
     ".tiff": "tiff",
     ".exr": "exr",
     ".png": "png",
     ".jp2": "jpeg2000",
+    ".jpf": "jpeg2000",
     ".j2k": "jpeg2000",
     ".j2c": "jpeg2000",
     ".jpg": "mjpeg",
@@ -30,51 +34,35 @@ VIDEO_SUFFIXES = {
     *(".ts", ".mts", ".m2ts", ".m2t", ".webm", ".ogv", ".wmv", ".asf", ".flv", ".f4v"),
     *(".divx", ".nut", ".y4m", ".3gp", ".rm", ".rmvb"),
 }
-_DIGITS = re.compile(r"([0-9]+)")
-_PLACEHOLDER = re.compile(r"(.*)(?:%(0[0-9]{1,2})?d|(?<!#)(#+))(.*)", re.DOTALL)
-
-
-@dataclass(frozen=True)
-class Pattern:
-    """How the frames of a sequence are named."""
-
-    prefix: str
-    digits: int
-    suffix: str
-    """All that follows the number, the extension too."""
-
-    @classmethod
-    def parse(cls, name: str) -> Pattern | None:
-        """From a name whose last `%06d` or `######` stands for the number."""
-        found = _PLACEHOLDER.fullmatch(name)
-        return found and cls(found[1], len(found[3] or "") or int(found[2] or 1), found[4])
-
-    def name(self, number: int) -> str:
-        return f"{self.prefix}{number:0{self.digits}}{self.suffix}"
-
-    def matches(self, name: str) -> bool:
-        shape = f"{re.escape(self.prefix)}[0-9]+(?i:{re.escape(self.suffix)})"
-        return bool(re.fullmatch(shape, name))
-
-    def __str__(self) -> str:
-        return f"{self.prefix}{'#' * self.digits}{self.suffix}"
+RAW_SUFFIXES = {".dng", ".cri", ".ari", ".arw", ".cr2", ".cr3", ".nef", ".orf", ".raf", ".rw2"}
 
 
 @dataclass(frozen=True)
 class ImageSequence:
+    """The files of one film, in order."""
+
     pattern: Pattern | None
-    """None for a single picture with no number."""
+    """None for a single picture with no number. If names tell the time, it fits only the first."""
     numbers: list[int]
-    files: list[Path]
+    folder: Path
+    names: list[str]
+
+    @classmethod
+    def of(cls, pattern: Pattern | None, frames: list[Frame], folder: Path) -> ImageSequence:
+        return cls(pattern, [frame[0] for frame in frames], folder, [frame[1] for frame in frames])
+
+    @cached_property
+    def files(self) -> list[Path]:
+        return [self.folder / name for name in self.names]
 
     @property
     def codec(self) -> str:
-        return IMAGE_CODECS[self.files[0].suffix.lower()]
+        return IMAGE_CODECS[Path(self.names[0]).suffix.lower()]
 
-    @property
+    @cached_property
     def step(self) -> int:
         """The usual rise from one number to the next."""
-        rises = [after - before for before, after in pairwise(self.numbers)]
+        rises = {after - before for before, after in pairwise(self.numbers)}
         least = min(rises, default=1)
         return least if least and not any(rise % least for rise in rises) else 1
 
@@ -94,51 +82,65 @@ def is_image(path: Path) -> bool:
 
 def sequences_in(folder: Path) -> list[ImageSequence]:
     """Every sequence among the folder's own pictures. Hidden files are not frames."""
-    alike = defaultdict(list)
-    for path in sorted(folder.iterdir()):
-        if is_image(path) and not path.name.startswith(".") and not path.is_dir():
-            parts = _DIGITS.split(path.stem)
-            alike[*parts[::2], path.suffix.lower()].append((parts, path))
-    found = []
-    for group in alike.values():
-        places = range(1, len(group[0][0]), 2)
-        if not places:
-            found += [ImageSequence(None, [0], [path]) for _, path in group]
-            continue
-        # The frame number is the run of digits that takes most values; the others name the reel.
-        place = max(places, key=lambda at: (len({parts[at] for parts, _ in group}), at))
-        reels = defaultdict(list)
-        for parts, path in group:
-            around = "".join(parts[:place]), "".join(parts[place + 1 :])
-            reels[around].append((int(parts[place]), len(parts[place]), path))
-        for (prefix, rest), frames in reels.items():
-            numbers, digits, files = zip(*sorted(frames), strict=True)
-            pattern = Pattern(prefix, min(digits), rest + files[0].suffix)
-            found.append(ImageSequence(pattern, list(numbers), list(files)))
-    return found
+    found = (ImageSequence.of(*named, folder) for named in sequences_among(_pictures_in(folder)))
+    return sorted(found, key=lambda sequence: sequence.names[0])
 
 
-def find_sequence(path: Path) -> tuple[ImageSequence, list[Path]]:
+def find_sequence(path: Path) -> tuple[ImageSequence, list[ImageSequence]]:
     """The sequence meant by a folder, one of its frames or a pattern; and pictures passed over."""
     if not path.is_dir():
-        pattern = None if path.exists() else Pattern.parse(path.name)
-        for sequence in sequences_in(path.parent) if path.parent.is_dir() else []:
-            if pattern.matches(sequence.files[0].name) if pattern else path in sequence.files:
-                return sequence, []
-        raise MediaError(f"{path}: no such frame or sequence")
+        return _named(path), []
     found = sequences_in(path)
-    reels = [sequence for sequence in found if len(sequence.files) > 1] or found
+    reels = [sequence for sequence in found if len(sequence.names) > 1] or found
     if not reels:
+        if raw := next((p for p in path.iterdir() if p.suffix.lower() in RAW_SUFFIXES), None):
+            refuse_raw(raw)
         raise MediaError(
             f"{path}: the folder holds no frames ({' '.join(IMAGE_CODECS)}); "
             "for video files or subfolders, use ofr batch"
         )
+    others = [sequence for sequence in found if sequence is not reels[0]]
+    # So many pictures named like the reel's are not strays: the reel is only some of the film.
+    kin = [s for s in others if skeleton_of(s.names[0]) == skeleton_of(reels[0].names[0])]
+    if len(reels) == 1 and 2 * len(kin) > len(reels[0].names):
+        reels += kin
     if len(reels) > 1:
-        listed = ", ".join(
-            f"{s.pattern or s.files[0].name} ({len(s.files)} frames)" for s in reels[:8]
-        )
+        listed = ", ".join(f"{s.pattern or s.names[0]} ({len(s.names)} frames)" for s in reels[:8])
         raise MediaError(
             f"{path}: it holds {len(reels)} sequences: {listed}. Choose one by naming any of its "
-            f"frames, such as {reels[0].files[0]}"
+            f"frames, such as {path / reels[0].names[0]}"
         )
-    return reels[0], [sequence.files[0] for sequence in found if sequence is not reels[0]]
+    return reels[0], others
+
+
+def refuse_raw(path: Path) -> None:
+    """FFmpeg would show such a file's preview, or its mosaic."""
+    if path.suffix.lower() in RAW_SUFFIXES:
+        kind = path.suffix[1:].upper()
+        raise MediaError(f"{path} is a camera raw file ({kind}), which is not read; {DEVELOP}")
+
+
+def _named(path: Path) -> ImageSequence:
+    """The sequence of a frame, or of a pattern. Its padding is obeyed if any frame has it."""
+    folder = path.parent
+    if path.exists():
+        for sequence in sequences_in(folder):
+            if path.name in sequence.names:
+                return sequence
+    elif folder.is_dir():
+        names = _pictures_in(folder)
+        for pattern in Pattern.readings(path.name):
+            frames = pattern.frames_among(names)
+            frames = [f for f in frames if len(f[1]) == len(pattern.name(f[0]))] or frames
+            if frames:
+                start, end = len(pattern.prefix), len(frames[0][1]) - len(pattern.suffix)
+                pattern = replace(pattern, digits=end - start, suffix=frames[0][1][end:])
+                return ImageSequence.of(pattern, frames, folder)
+    raise MediaError(f"{path}: no such frame or sequence")
+
+
+def _pictures_in(folder: Path) -> list[str]:
+    suffixes = tuple(IMAGE_CODECS)
+    with os.scandir(folder) as entries:
+        names = [entry.name for entry in entries if not entry.is_dir()]
+    return [name for name in names if name.lower().endswith(suffixes) and name[0] != "."]

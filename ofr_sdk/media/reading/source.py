@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import av
 
-from ofr_sdk.errors import FrameError, MediaError
+from ofr_sdk.errors import MediaError
 from ofr_sdk.media.reel import BOTTOM_FIRST, PROGRESSIVE, TOP_FIRST, Reel
-from ofr_sdk.pictures.samples import check_size
-from ofr_sdk.pictures.video import BT709, BT2020, SMPTE170M, duplicate, widened
+from ofr_sdk.pictures.video import BT709, BT2020, SMPTE170M
 
 if TYPE_CHECKING:
     from ofr_sdk.media.reading.sequences import ImageSequence
@@ -25,8 +25,9 @@ FIELD_ORDERS = {"progressive": PROGRESSIVE, "tff": TOP_FIRST, "bff": BOTTOM_FIRS
 
 
 class Source(ABC):
+    """A film to be read. It is checked as far as it can be when it is opened."""
+
     path: Path
-    files: list[Path]
     reel: Reel
     expected: int | None
     """The number of frames, if only as a header claims it."""
@@ -38,6 +39,21 @@ class Source(ABC):
     sequence: ImageSequence | None = None
     gaps: frozenset[int] = frozenset()
     """The frames that follow missing ones."""
+    start = Fraction(0)
+    """The first frame's time, in seconds."""
+    extras: Sequence[str] = ()
+    """What a sequence's files hold that only an output of their own format keeps."""
+
+    def __init__(self, path: Path, threads: int) -> None:
+        self.path, self._threads = path, threads
+        self.notes, self.tags = [], {}
+        self.findings: dict[int, str] = {}
+        """Notes that arise in reading, each under its frame's number."""
+
+    @property
+    @abstractmethod
+    def files(self) -> list[Path]:
+        """The picture's files, in order."""
 
     @abstractmethod
     def _decoded(self, start: int, stamp: int | None) -> Generator[av.VideoFrame, None, None]: ...
@@ -45,6 +61,10 @@ class Source(ABC):
     @abstractmethod
     def _name(self, index: int) -> str:
         """How messages name a frame."""
+
+    @abstractmethod
+    def samples(self, count: int) -> Iterator[av.VideoFrame]:
+        """Up to `count` frames from all through the film, in order; the same ones each time."""
 
     @abstractmethod
     def check_whole(self) -> None:
@@ -58,7 +78,7 @@ class Source(ABC):
     ) -> Generator[av.VideoFrame, None, None]:
         """Frames from number `start` on, all as `reel` describes them, or a MediaError.
 
-        `stamp` is that frame's timestamp, which saves counting up to it.
+        `stamp` is that frame's timestamp, to within half a frame, which saves counting up to it.
         """
         with closing(self._decoded(start, stamp)) as frames:
             for index, frame in enumerate(frames, start):
@@ -93,23 +113,9 @@ class Source(ABC):
                 f"{self._name(index)} is {frame.width}x{frame.height} "
                 f"where {reel.width}x{reel.height} was expected"
             )
-        frame = self._usable(frame)
         if frame.format.name != reel.format:
             raise MediaError(
                 f"{self._name(index)} is {frame.format.name} where {reel.format} was expected"
             )
         reel.colour.tag(frame)
         return frame
-
-    def _check_size(self, height: int, width: int) -> None:
-        try:
-            check_size(height, width)
-        except FrameError as error:
-            raise MediaError(f"{self.path}: {error}") from None
-
-    def _usable(self, frame: av.VideoFrame) -> av.VideoFrame:
-        try:
-            frame = widened(frame)
-            return duplicate(frame) if frame.planes[0].line_size < 0 else frame
-        except FrameError as error:
-            raise MediaError(f"{self.path}: {error}") from None

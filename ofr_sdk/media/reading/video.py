@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import struct
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from fractions import Fraction
 from itertools import chain, islice
 from pathlib import Path
@@ -12,32 +13,83 @@ import av
 
 from ofr_sdk.errors import MediaError
 from ofr_sdk.media.formats.matroska import chroma_siting
+from ofr_sdk.media.formats.still import check_sides, usable
 from ofr_sdk.media.overlap import read_ahead
-from ofr_sdk.media.reading.decoding import Decoder, moving_picture, open_container
+from ofr_sdk.media.reading.decoding import (
+    Decoder,
+    Streams,
+    demuxing,
+    moving_picture,
+    open_container,
+)
+from ofr_sdk.media.reading.parts import parts_of
+from ofr_sdk.media.reading.sequences import refuse_raw
 from ofr_sdk.media.reading.source import Source
-from ofr_sdk.media.reel import BOTTOM_FIRST, PROGRESSIVE, TOP_FIRST, Colour, Reel, fraction
-from ofr_sdk.media.writing.companions import lasting_tags
+from ofr_sdk.media.reel import (
+    BOTTOM_FIRST,
+    PROGRESSIVE,
+    TOP_FIRST,
+    Colour,
+    Reel,
+    display_matrix_of,
+    fraction,
+)
+from ofr_sdk.media.tags import lasting_tags
+from ofr_sdk.media.timing import timecode_at
 from ofr_sdk.pictures.video import filter_graph
+
+_RESHAPING = "dvvideo", "mpeg2video"  # whose pixel shape may change from frame to frame
+_SEEK_FRAMES = 12  # a seek costs about as much as decoding this many
 
 
 class VideoSource(Source):
+    """Its frames are as stored: a rotation stays a flag."""
+
+    stretch = Fraction(1)
+    """How many times as long the film lasts at the rate that was given as at its own."""
+
     def __init__(self, path: Path, threads: int = 1, rate: Fraction | None = None) -> None:
-        self.path, self.files, self.notes = path, [path], []
-        self._threads = threads
+        super().__init__(path, threads)
         self._begun: Iterator[av.VideoFrame] | None = None
-        self.decoder = self._open()
+        self.decoder, self._files = self._open(), parts_of(path)
         try:
             self._probe()
         except BaseException:
             self.close()
             raise
-        if rate and rate != self.reel.rate:
-            self.notes.append(
-                "a video file keeps its own timing, so the given frame rate is unused"
-            )
+        if len(self.files) > 1:
+            self.notes.append(f"the title is read whole: {', '.join(p.name for p in self.files)}")
+        if rate:
+            self._retime(rate)
+
+    @property
+    def files(self) -> list[Path]:
+        return self._files
+
+    def other_streams(self, indices: Collection[int]) -> AbstractContextManager[Streams]:
+        """These streams of the source's container, from their start."""
+        return demuxing(self.path, indices)
 
     def close(self) -> None:
         self.decoder.container.close()
+
+    def samples(self, count: int) -> Iterator[av.VideoFrame]:
+        total = self.expected or count
+        if total <= count * _SEEK_FRAMES:
+            step = max(total // count, 1)
+            frames = islice(self._rewound().frames(), step // 2, step * count, step)
+            yield from (usable(self.path, frame) for frame in frames)
+            return
+        for number in range(count):
+            decoder = self._rewound()
+            seconds = total * Fraction(2 * number + 1, 2 * count) / self.reel.rate
+            try:
+                stamp = round((self.start + seconds) / self.reel.time_base)
+                decoder.container.seek(stamp, stream=decoder.stream)
+                found = list(islice(decoder.frames(), 1))
+            except (av.FFmpegError, MediaError):
+                continue  # some containers land inside a frame
+            yield from (usable(self.path, frame) for frame in found)
 
     def check_whole(self) -> None:
         if self.decoder.cut_short:
@@ -45,6 +97,7 @@ class VideoSource(Source):
                 pass
 
     def _open(self) -> Decoder:
+        refuse_raw(self.path)
         container = open_container(self.path)
         try:
             return Decoder(moving_picture(container, self.path), self.path, self._threads)
@@ -62,7 +115,7 @@ class VideoSource(Source):
         decoder = self.decoder
         stream, context = decoder.stream, decoder.stream.codec_context
         if context.width and context.height:
-            self._check_size(context.height, context.width)
+            check_sides(self.path, context.height, context.width)
         self.expected, self.tags = decoder.expected, lasting_tags(decoder.container.metadata)
         order = context.field_order
         subsampled = context.format and context.format.chroma_width(4) < 4
@@ -71,17 +124,23 @@ class VideoSource(Source):
         stored = next(frames, None)
         if stored is None:
             raise MediaError(f"{self.path}: it holds no frames")
-        self._check_size(stored.height, stored.width)
+        check_sides(self.path, stored.height, stored.width)
         # The frame that was probed is kept, so as not to decode it twice.
         self._begun = chain([stored], frames)
-        first = self._usable(stored)
+        first = usable(self.path, stored)
         if first.format.name != stored.format.name:
             self.notes.append(f"{stored.format.name} is read as {first.format.name}")
+        if lost := decoder.lost_at_start:
+            self.notes.append(
+                f"it begins between key frames: the first {lost} frames cannot be decoded, and are "
+                "left out; if this is a later part of a film, join the parts first"
+            )
+        self.start = (self._stamp(stored) or 0) * decoder.time_base
+        self._coded_shape = fraction(context.sample_aspect_ratio)
         if order <= PROGRESSIVE and stored.interlaced_frame:
             order = TOP_FIRST if _top_field_first(stored) else BOTTOM_FIRST
         tags = [s.metadata for s in (stream, *decoder.container.streams.data)]
         tags.append(decoder.container.metadata)
-        rotation = stored.side_data.get("DISPLAYMATRIX")
         self.reel = Reel(
             first.width,
             first.height,
@@ -89,24 +148,53 @@ class VideoSource(Source):
             decoder.rate,
             decoder.time_base,
             Colour.of(first),
-            fraction(stream.sample_aspect_ratio) or fraction(context.sample_aspect_ratio),
+            fraction(stream.sample_aspect_ratio) or self._coded_shape,
             order,
             siting,
-            struct.unpack("9i", bytes(rotation)) if rotation else None,
+            None if context.name == "png" else display_matrix_of(stored),  # see formats/coded.py
             _tag(tags, "timecode"),
             _tag(tags, "reel_name"),
         )
 
+    def take_shape_at(self, index: int) -> None:
+        """Let an excerpt have the pixel shape of its own first frame, which a tape may change."""
+        if self._coded_shape and self.decoder.stream.codec_context.name in _RESHAPING:
+            next(self._positioned(index, None), None)
+            shape = fraction(self.decoder.stream.codec_context.sample_aspect_ratio)
+            if shape and shape != self._coded_shape:
+                self._coded_shape, self.reel = shape, replace(self.reel, pixel_shape=shape)
+
+    def _retime(self, rate: Fraction) -> None:
+        """Frames keep their timestamps, and it is the length of a tick that changes."""
+        reel = self.reel
+        self.stretch = reel.rate / rate
+        self.start *= self.stretch
+        timecode = reel.timecode if self.stretch == 1 else timecode_at(reel.timecode, rate)
+        tick = reel.time_base * self.stretch
+        self.reel = replace(reel, rate=rate, time_base=tick, timecode=timecode, rate_is="given")
+
     def _decoded(self, start: int, stamp: int | None) -> Generator[av.VideoFrame, None, None]:
+        frames = self._observed(self._positioned(start, stamp), start)
+        return read_ahead(frames, self._threads, self.reel.frame_bytes)
+
+    def _observed(self, frames: Iterator[av.VideoFrame], start: int) -> Iterator[av.VideoFrame]:
+        reshaped = False
+        for index, frame in enumerate(frames, start):
+            frame.pts = self._stamp(frame)
+            shape = fraction(self.decoder.stream.codec_context.sample_aspect_ratio)
+            if not reshaped and shape and self._coded_shape and shape != self._coded_shape:
+                old, new = (_aspect(frame, known) for known in (self._coded_shape, shape))
+                self.findings[index] = (
+                    f"the picture's shape changes from {old} to {new} at frame {index}, but an "
+                    f"output has only one; --frames {index}: restores that part by itself"
+                )
+                reshaped = True
+            yield usable(self.path, frame)
+
+    def _stamp(self, frame: av.VideoFrame) -> int | None:
         # AVI stores only decoding times, and those that FFmpeg makes up for display jump about.
         by_decoding = self.decoder.container.format.name == "avi"
-
-        def stamped(frame: av.VideoFrame) -> av.VideoFrame:
-            frame.pts = frame.dts if by_decoding else frame.best_effort_timestamp
-            return frame
-
-        frames = map(stamped, self._positioned(start, stamp))
-        return read_ahead(frames, self._threads, self.reel.frame_bytes)
+        return frame.dts if by_decoding else frame.best_effort_timestamp
 
     def _positioned(self, start: int, stamp: int | None) -> Iterator[av.VideoFrame]:
         begun, self._begun = self._begun, None
@@ -129,17 +217,31 @@ class VideoSource(Source):
         return known[index] if len(known) == len(stamps) > index and known[0] == first else None
 
     def _sought(self, index: int, stamp: int) -> Iterator[av.VideoFrame] | None:
+        """The frames from the one nearest to `stamp`, if a seek finds one within half a frame."""
         decoder = self._rewound()
+        slack = int(1 / (2 * decoder.rate * decoder.time_base))
+        near: list[av.VideoFrame] = []
         try:
             decoder.container.seek(stamp, stream=decoder.stream)
-            frames = decoder.frames(index, after=stamp)
-            first = next(frames, None)
+            frames = decoder.frames(index, after=stamp - slack)
+            for frame in frames:
+                near = [*near[-1:], frame]
+                if (frame.pts or 0) >= stamp:
+                    break
         except (av.FFmpegError, MediaError):
             return None  # if the fault is the file's, reading from the start meets it too
-        return chain([first], frames) if first and first.pts == stamp else None
+        misses = [abs((frame.pts or 0) - stamp) for frame in near]
+        if not near or min(misses) > slack:
+            return None
+        return chain(near[misses.index(min(misses)) :], frames)
 
     def _name(self, index: int) -> str:
         return f"{self.path}: frame {index}"
+
+
+def _aspect(frame: av.VideoFrame, pixel_shape: Fraction) -> str:
+    shape = (pixel_shape * frame.width / frame.height).limit_denominator(20)
+    return f"{shape.numerator}:{shape.denominator}"
 
 
 def _tag(tag_sets: list[dict[str, str]], name: str) -> str | None:

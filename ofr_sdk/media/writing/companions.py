@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import io
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -15,14 +14,9 @@ from av.stream import Disposition, Stream
 
 from ofr_sdk.media.reading.decoding import keep_tag_bytes, open_container
 from ofr_sdk.media.reel import fraction
+from ofr_sdk.media.tags import lasting_tags
 from ofr_sdk.media.timing import Clock
 
-# Tags that describe the old file's coding, or that are written afresh.
-_STALE = re.compile(
-    r"(duration|bps|number_of_\w+|_statistics_\w+)(-\w+)?|encoder|vendor_id|timecode|reel_name"
-    r"|major_brand|minor_version|compatible_brands|alpha_mode",
-    re.IGNORECASE,
-)
 # What players expect in an MP4. FFmpeg would also write PCM there, which few can read.
 _MP4_SOUND = ("aac", "mp3", "ac3", "eac3", "alac", "opus", "flac")
 _PCM = {"u8": "pcm_s16le", "s16": "pcm_s16le", "s32": "pcm_s32le", "dbl": "pcm_f64le"}
@@ -32,10 +26,7 @@ _ASS_HEADER = (
     b"Style: Default,Arial,16,&Hffffff,2\n"
 )
 _SoundForm = tuple[str, str, int]  # sample format, channel layout and rate
-
-
-def lasting_tags(tags: Mapping[str, str]) -> dict[str, str]:
-    return {key: value for key, value in tags.items() if not _STALE.fullmatch(key)}
+UNSTRETCHED = Fraction(1)
 
 
 def describe(stream: Stream) -> str:
@@ -66,9 +57,13 @@ class Copied:
 
     note: str | None = None
 
-    def __init__(self, source: Any, output: OutputContainer) -> None:
-        self.source, self._output = source, output
-        self._time_base = fraction(source.time_base) or Fraction(1, 1000)
+    def __init__(
+        self, source: Any, output: OutputContainer, stretch: Fraction = UNSTRETCHED
+    ) -> None:
+        """`stretch` is how many times as long the film lasts, now that it has another rate."""
+        self.source, self._output, self._stretch = source, output, stretch
+        tick = fraction(source.time_base) or Fraction(1, 1000)
+        self._time_base = (tick * stretch).limit_denominator(2**31 - 1)
         # QuickTime refuses two packets at one time. Elsewhere, some are shorter than a tick.
         strict = type(self) is Copied and output.format.name != "matroska"
         self._clock = Clock(self._time_base * strict)
@@ -104,6 +99,7 @@ class Copied:
         packet.pts, packet.dts = (
             None if t is None else t - ticks for t in (packet.pts, packet.dts)
         )
+        packet.time_base = self._time_base
         yield from self._recoded(packet)
 
     def pass_over(self, packet: av.Packet) -> None:
@@ -118,7 +114,7 @@ class Copied:
 
 
 class RecodedSound(Copied):
-    """As PCM, which loses nothing; or in an MP4, as AAC."""
+    """As PCM, which loses nothing; or in an MP4, as AAC. Stretched, its pitch changes too."""
 
     _due: int | None = None
     _first: _SoundForm | None = None
@@ -135,6 +131,7 @@ class RecodedSound(Copied):
             codec, options = "aac", {"layout": named, "bit_rate": 128000 * layout.nb_channels}
         else:
             codec = _PCM.get(context.format.packed.name, "pcm_f32le")
+            codec = "pcm_s24le" if context.name.startswith("pcm_s24") else codec
             rate, options = context.sample_rate, {"layout": layout}
         self.note = None if codec == context.name else f"is converted to {codec}"
         stream: Any = self._output.add_stream(codec, rate)
@@ -182,6 +179,9 @@ class RecodedSound(Copied):
             held = self._resampler.resample(None) if self._resampler else []
             self._resampler = None if form == self._first else av.AudioResampler(*self._first)
         self._current = form
+        if self._stretch != 1:
+            frame.sample_rate = round(frame.sample_rate / self._stretch)
+            self._resampler = self._resampler or av.AudioResampler(*self._first)
         return held + (self._resampler.resample(frame) if self._resampler else [frame])
 
     def _encoded(self, frames: list[av.AudioFrame]) -> Iterator[av.Packet]:
@@ -206,7 +206,7 @@ class RecodedText(Copied):
     def _add(self) -> Any:
         if not self.source.codec_context.codec.text_sub:
             raise ValueError("pictures cannot become text")
-        self._quicktime = self._output.format.name != "matroska"
+        self._quicktime = self._output.format.name in ("mov", "mp4")
         codec = "mov_text" if self._quicktime else "subrip"
         self.note = f"is converted to {codec}, without styling"
         stream: Any = self._output.add_stream(codec, time_base=Fraction(1, 1000))
@@ -246,14 +246,19 @@ def _is_from_dv(sound: Stream) -> bool:
     )
 
 
-def carrier_for(stream: Stream, container: str) -> tuple[type[Copied] | None, str | None]:
+def carrier_for(
+    stream: Stream, container: str, stretched: bool = False
+) -> tuple[type[Copied] | None, str | None]:
     """How `container` can hold the stream, found by trying; and what the user must be told."""
     kinds: list[type[Copied]] = [Copied]
     if stream.disposition & Disposition.attached_pic:
         kinds = [AttachedCover] if container == "matroska" else kinds * (container == "mp4")
     elif stream.type == "audio" and stream.codec_context:
         unusual = container == "mp4" and stream.codec_context.codec.canonical_name not in _MP4_SOUND
-        kinds = [RecodedSound] if unusual or _is_from_dv(stream) else [Copied, RecodedSound]
+        recoded = unusual or stretched or _is_from_dv(stream)
+        kinds = [RecodedSound] if recoded else [Copied, RecodedSound]
+    elif stream.type == "audio" and stretched:
+        kinds = []
     elif stream.type == "subtitle" and stream.codec_context:
         kinds.append(RecodedText)
     elif stream.type == "attachment" and container != "matroska":

@@ -9,6 +9,8 @@ import av
 import numpy as np
 from av.video.reformatter import Interpolation
 
+from ofr_sdk.media.colours import convert_to_srgb
+from ofr_sdk.media.frames import blank
 from ofr_sdk.media.reel import Reel
 from ofr_sdk.pictures.layouts import Layout, layout_of
 from ofr_sdk.pictures.samples import store
@@ -63,6 +65,8 @@ def exactly(frame: av.VideoFrame, target: Reel) -> av.VideoFrame:
         rgb = picture.rgb(by_field=target.interlaced)
         store(targets[:3], list(rgb), replace(coding_of(result), linear=False))
         return result
+    if new.family == "yuv" and (old.family != "yuv" or old.subsampling != new.subsampling):
+        return for_viewing(frame, target)  # only Y4M asks for this
     limited = coding_of(frame).limited
     for index, view in enumerate(colour_views(result)):
         source = sources[0 if old.family == "grey" else index]
@@ -70,16 +74,19 @@ def exactly(frame: av.VideoFrame, target: Reel) -> av.VideoFrame:
     return result
 
 
-def for_viewing(frame: av.VideoFrame, target: Reel) -> av.VideoFrame:
-    """For lossy outputs, which are all YUV and hold display values."""
+def for_viewing(frame: av.VideoFrame, target: Reel, profile: bytes | None = None) -> av.VideoFrame:
+    """For lossy outputs, which are all YUV and hold display values. A profile's become sRGB."""
     found = layout(frame)
-    if not found.bits:
-        shown = av.VideoFrame(frame.width, frame.height, "gbrap16le" if found.alpha else "gbrp16le")
-        store(colour_views(shown), list(VideoPicture(frame).rgb()), coding_of(shown))
+    if profile or not found.bits:
+        shown = blank(frame.width, frame.height, "rgb", 16, found.alpha)
+        planes = np.nan_to_num(VideoPicture(frame).rgb(), copy=False)
+        store(colour_views(shown), list(planes), coding_of(shown))
         if found.alpha:
             new = layout(shown)
             _rescale(found.views(frame)[-1], found, new.views(shown)[-1], new, to_peak=True)
-        frame = shown
+        if profile:
+            convert_to_srgb(shown, profile)
+        frame, found = shown, layout(shown)
     elif found.family == "grey" and coding_of(frame).limited and not found.alpha:
         return _grey_as_yuv(frame, target)
     matrix = _SWSCALE_MATRICES.get(target.colour.colorspace, "ITU601")
@@ -105,7 +112,7 @@ def _grey_as_yuv(frame: av.VideoFrame, target: Reel) -> av.VideoFrame:
 def _rescale(
     source: np.ndarray, old: Layout, target: np.ndarray, new: Layout, to_peak: bool
 ) -> None:
-    """Copy a component to at least its depth, or between integers and floats.
+    """Copy a component to another depth, or between integers and floats.
 
     Full-range values reach the new peak by repeating their top bits; the rest only shift.
     """
@@ -113,6 +120,8 @@ def _rescale(
         source = source >> old.shift
     if old.bits == new.bits:
         target[...] = source
+    elif old.bits and new.bits and new.bits < old.bits:
+        target[...] = np.rint(source * np.float32((2**new.bits - 1) / (2**old.bits - 1)))
     elif old.bits and new.bits:
         extra = new.bits - old.bits
         target[...] = source.astype(np.uint16) << extra
@@ -120,5 +129,5 @@ def _rescale(
             target |= source >> (old.bits - extra)
     elif old.bits:
         target[...] = source / np.float32(2**old.bits - 1)
-    elif new.bits:
-        target[...] = np.rint(np.clip(source.astype(np.float32), 0, 1) * (2**new.bits - 1))
+    elif new.bits:  # fmax makes NaN black
+        target[...] = np.rint(np.fmin(np.fmax(source, np.float32(0)), 1) * (2**new.bits - 1))

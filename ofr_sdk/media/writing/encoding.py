@@ -12,8 +12,12 @@ from av.codec.context import Flags
 from av.video.frame import PictureType
 
 from ofr_sdk.errors import MediaError
+from ofr_sdk.media import orientation
+from ofr_sdk.media.colours import SRGB_CURVE, untaggable_profile
+from ofr_sdk.media.formats import y4m
 from ofr_sdk.media.reel import PROGRESSIVE, Reel
 from ofr_sdk.media.writing.conversion import exactly, for_viewing, nearest_format
+from ofr_sdk.media.writing.viewing import Viewing, padded
 from ofr_sdk.pictures.layouts import Layout
 from ofr_sdk.pictures.video import (
     BT709,
@@ -28,29 +32,40 @@ from ofr_sdk.pictures.video import (
 )
 
 VIDEO_CODECS = ("ffv1", "prores", "h264")
+_PIPED = ("y4m", "nut")
 LOSSY = ("prores", "h264")
 # Valid FFV1, but FFmpeg 5.1 cannot decode them, so they are written with 16 bits.
 _TOO_NEW = ("yuva422p12le", "yuva444p12le", "gray14le", "gbrap14le")
-_DPX_FORMATS = [
-    *(
-        family + bits
-        for family in ("gray", "gbrp", "gbrap")
-        for bits in ("", "10le", "12le", "16le")
-    ),
-    *("gray16be", "rgb24", "rgba", "rgb48le", "rgb48be", "rgba64le", "rgba64be"),
-]
+_STILL_FORMATS = {
+    "dpx": [
+        f + d for f in ("gray", "gbrp", "gbrap") for d in ("", "10le", "12le", "16le", "f32le")
+    ],
+    "tiff": [
+        *(f + d for f in ("gray", "gbrp", "gbrap") for d in ("", "16le", "f32le")),
+        *("ya8", "ya16le", "yaf32le"),
+    ],
+    "exr": [f"{f}f32le" for f in ("gray", "ya", "gbrp", "gbrap")],
+}
 # x264's pictures depend on its thread count, and a job must give the same ones on any machine.
 _X264_THREADS = 4
+_UNTAGGED = UNSPECIFIED, UNSPECIFIED
 _PRORES_TAGS = slice(22, 25)  # primaries, transfer and matrix, in each packet
 
 
 @dataclass(frozen=True)
 class Encoding:
+    """How one track of an output is encoded."""
+
     codec: str
     encoder: str
     reel: Reel
     """The picture as it is written."""
     options: dict[str, str] = field(default_factory=dict)
+    viewing: Viewing = field(default_factory=Viewing)
+    turn: int = orientation.UPRIGHT
+    """The orientation of frames that must be turned upright, since the output cannot flag it."""
+    to_srgb: bytes | None = None
+    """The profile of frames whose colours must be converted, since the output cannot name them."""
 
     @property
     def delay(self) -> int:
@@ -58,7 +73,10 @@ class Encoding:
         return 2 if self.codec == "h264" else 0
 
     def converted(self, frame: av.VideoFrame) -> av.VideoFrame:
-        return (for_viewing if self.codec in LOSSY else exactly)(frame, self.reel)
+        frame = orientation.upright(self.viewing.applied(frame), self.turn)
+        if self.codec in LOSSY:
+            return for_viewing(padded(frame, self.reel), self.reel, self.to_srgb)
+        return exactly(frame, self.reel)
 
     def configure(self, context: av.VideoCodecContext, threads: int = 1) -> None:
         """A new encoder inherits nothing, and would rescale whatever it is given."""
@@ -124,23 +142,41 @@ class Encoder:
         return packets
 
 
-def plan(codec: str, reel: Reel, output: Path) -> tuple[Encoding, list[str]]:
+def plan(
+    codec: str, source: Reel, output: Path, viewing: Viewing | None = None
+) -> tuple[Encoding, list[str]]:
     """How `codec` will hold the picture, and what it cannot hold of it."""
-    size = f"{reel.width}x{reel.height}"
+    viewing = viewing or Viewing()
+    reel, notes = viewing.described(source), []
+    # EXR has no flag for it, and readers of DPX disagree about what its sideways flags mean.
+    turn = orientation.of_display_matrix(reel.display_matrix) if codec in ("dpx", "exr") else None
+    if turn and orientation.is_sideways(turn):
+        shape = reel.pixel_shape and 1 / reel.pixel_shape
+        reel = replace(reel, width=reel.height, height=reel.width, pixel_shape=shape)
     if codec == "h264" and (reel.width % 2 or reel.height % 2):
-        raise MediaError(
-            f"{output}: H.264 needs an even width and height, and the picture is {size}; "
-            "FFV1 holds any size"
+        reel = replace(
+            reel, width=reel.width + reel.width % 2, height=reel.height + reel.height % 2
+        )
+        notes.append(
+            f"h264 needs even sides, so the edge is repeated to {reel.width}x{reel.height}"
         )
     encoder, name, options = _settings(codec, reel)
     written = _retagged(reel, name, codec)
-    encoding = Encoding(codec, encoder, written, options)
+    profile = untaggable_profile(reel) if codec in LOSSY else None
+    if profile:
+        notes.append(f"{codec} cannot name the source's colour space, so it is converted to sRGB")
+        colour = replace(written.colour, color_primaries=BT709, color_trc=SRGB_CURVE)
+        written = replace(written, colour=colour, profile=None, chromaticities=None)
+    encoding = Encoding(
+        codec, encoder, written, options, viewing, turn or orientation.UPRIGHT, profile
+    )
     if codec in VIDEO_CODECS:
         try:
             encoding.opened()
         except av.FFmpegError as error:
+            size = f"{reel.width}x{reel.height}"
             raise MediaError(f"{output}: {codec} cannot hold {size} {name}") from error
-    return encoding, _losses(reel, written, codec)
+    return encoding, notes + _losses(source, written, codec)
 
 
 def _settings(codec: str, reel: Reel) -> tuple[str, str, dict[str, str]]:
@@ -155,8 +191,14 @@ def _settings(codec: str, reel: Reel) -> tuple[str, str, dict[str, str]]:
         # The faster encoder, by four times, takes only even widths and never writes opaque alpha.
         encoder = "prores_ks" if reel.width % 2 or layout.alpha else "prores_aw"
         return encoder, name, {"profile": "3" if name == "yuv422p10le" else "4", "vendor": "apl0"}
-    if codec == "dpx":
-        return "dpx", nearest_format(reel.format, _DPX_FORMATS), {}
+    if codec in _STILL_FORMATS:
+        # YCbCr DPX and half-float TIFF are written only for those who brought them.
+        own = codec == reel.still_codec and (codec == "dpx" or not layout.bits)
+        half = codec == "exr" and "f16" in reel.format
+        formats = [name.replace("f32", "f16") if half else name for name in _STILL_FORMATS[codec]]
+        return codec, reel.format if own else nearest_format(reel.format, formats), {}
+    if codec in _PIPED:
+        return "rawvideo", _piped_format(codec, reel), {}
     offered = [form.name for form in av.Codec(codec, "w").video_formats or ()]
     if codec == "ffv1":
         # Floats need FFV1 version 4, which is not a standard.
@@ -164,11 +206,16 @@ def _settings(codec: str, reel: Reel) -> tuple[str, str, dict[str, str]]:
         # The small context model, and for 8 bits the default Rice coder, are the fastest choices.
         options = {"level": "3", "g": "1", "slicecrc": "1", "context": "0"}
         return codec, nearest_format(reel.format, offered), options | _ffv1_slices(reel)
-    name = nearest_format(reel.format, (name for name in offered if not name.startswith("yuv")))
-    if codec == "exr":
-        half = not layout.bits and layout.dtype.itemsize == 2
-        return codec, name, {"format": "half" if half else "float", "compression": "zip16"}
-    return codec, name, {"compression_algo": "raw"} if codec == "tiff" else {}
+    return codec, nearest_format(reel.format, (n for n in offered if not n.startswith("yuv"))), {}
+
+
+def _piped_format(codec: str, reel: Reel) -> str:
+    """Y4M has no RGB. NUT takes any format, but half floats are too new for most readers."""
+    if codec == "nut":
+        return reel.format.replace("f16", "f32")
+    if reel.layout.family == "rgb":
+        return nearest_format(reel.format, (name for name in y4m.FORMATS if "yuv444" in name))
+    return nearest_format(reel.format, y4m.FORMATS)
 
 
 def _ffv1_slices(reel: Reel) -> dict[str, str]:
@@ -213,6 +260,8 @@ def _retagged(reel: Reel, name: str, codec: str) -> Reel:
         colour = replace(colour, colorspace=RGB, color_range=FULL)
     if codec == "h264" and reel.interlaced and reel.height % 4:  # such as NTSC's 486 lines
         written = replace(written, field_order=PROGRESSIVE)
+    if (new.family == "grey") != (old.family == "grey"):
+        written = replace(written, profile=None)
     if codec == "prores":
         colour = replace(colour, color_range=LIMITED)
     if codec in LOSSY and not old.bits and colour.color_trc == LINEAR:
@@ -237,8 +286,16 @@ def _losses(reel: Reel, written: Reel, codec: str) -> list[str]:
         notes.append(f"{codec} holds no alpha channel")
     if codec == "prores" and old.family == "yuv" and reel.colour.color_range == FULL:
         notes.append("prores holds limited range, so the full-range values are scaled to it")
+    if reel.profile and codec in ("dpx", "exr", *_PIPED):
+        notes.append(f"{codec} does not hold the colour profile")
+    if codec == "nut" and reel.interlaced:
+        notes.append("nut does not hold the field order")
+    if codec in _PIPED and (reel.colour.color_primaries, reel.colour.color_trc) != _UNTAGGED:
+        notes.append(f"{codec} does not hold the colour tags")
+    if codec == "y4m" and old.family == "rgb":
+        notes.append("y4m holds no RGB, so it is converted to YUV; --codec nut keeps it")
     if old.family == "yuv" and new.family == "rgb":
-        notes.append(f"{codec} holds RGB: the YUV is converted, and clipped to legal colours")
+        notes.append(f"{codec} is given RGB: the YUV is converted, and clipped to legal colours")
         if reel.colour.colorspace not in MATRICES:
             guess = "BT.709" if guess_matrix(reel.height, reel.width) == BT709 else "BT.601"
             notes.append(f"the source names no matrix, so {guess} is assumed; --matrix sets it")

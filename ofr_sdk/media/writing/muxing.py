@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import heapq
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -11,16 +12,19 @@ from pathlib import Path
 from typing import Any
 
 import av
-from av.container import InputContainer, OutputContainer
-from av.stream import Discard, Disposition
+from av.container import OutputContainer
+from av.stream import Disposition
 
 from ofr_sdk.media.formats import matroska
-from ofr_sdk.media.reading.decoding import keep_tag_bytes, open_container
+from ofr_sdk.media.formats.still import credited
+from ofr_sdk.media.reading.decoding import keep_tag_bytes
+from ofr_sdk.media.reading.source import Source
 from ofr_sdk.media.reading.video import VideoSource
 from ofr_sdk.media.reel import fraction
+from ofr_sdk.media.tags import CREDIT, lasting_tags, name_of
 from ofr_sdk.media.timing import Timeline, later_timecode
-from ofr_sdk.media.writing.companions import Copied, carrier_for, lasting_tags, others
 from ofr_sdk.media.writing.encoding import Encoding
+from ofr_sdk.media.writing.feeds import Cut, Feeds, Timed
 
 CONTAINERS = {".mkv": "matroska", ".mov": "mov", ".mp4": "mp4", ".m4v": "mp4"}
 HOLDS = {"matroska": ("ffv1", "prores", "h264"), "mov": ("prores", "h264"), "mp4": ("h264",)}
@@ -28,69 +32,65 @@ HOLDS = {"matroska": ("ffv1", "prores", "h264"), "mov": ("prores", "h264"), "mp4
 _QUICKTIME_TAGS = {
     *("title", "artist", "album", "comment", "date", "genre", "copyright", "creation_time")
 }
-
-Timed = tuple[Fraction, av.Packet]
+_FINGERPRINT = 64
+"""The bytes at the end of each packet that go into a Matroska file's unique ID."""
 
 
 @dataclass(frozen=True)
 class Excerpt:
-    """Which part of the source a frame range covers."""
+    """Which of the source's frames are written."""
 
     first: int = 0
     to_end: bool = True
+    dropped: frozenset[int] = frozenset()
+    """Repeats, which are left out."""
 
 
 class Muxer:
     """Plans a container before any work is done, and writes it once all frames are encoded."""
 
-    def __init__(
-        self, container: str, encoding: Encoding, source: VideoSource | None = None
-    ) -> None:
+    def __init__(self, container: str, encoding: Encoding, source: Source | None = None) -> None:
         self._container, self._encoding = container, encoding
-        self._source = source and source.path
-        self._kinds: dict[int, type[Copied]] = {}
-        self._tags: dict[str, str] = {}
+        self._feeds = Feeds(source, container, encoding.viewing.drop_repeats)
+        self.notes = self._feeds.notes
+        self._tags = dict(source.tags) if source else {}
         self._picture_tags: dict[str, str] = {}
         self._chapters: list[Any] = []
-        self._disposition = Disposition.default
-        self._file_timecode = self._any_tags = False
-        self.notes: list[str] = []
-        if source:
-            self._tags = source.tags
-            self._plan(source.decoder.container, source.decoder.stream)
-
-    def _plan(self, source: InputContainer, picture: av.VideoStream) -> None:
-        self._picture_tags = lasting_tags(picture.metadata)
-        self._file_timecode = "timecode" in map(str.lower, source.metadata)
-        self._chapters, self._disposition = source.chapters(), picture.disposition
-        for stream in others(source, picture.index):
-            kind, note = carrier_for(stream, self._container)
-            if kind:
-                self._kinds[stream.index] = kind
-            if note:
-                self.notes.append(note)
+        self._disposition, self._file_timecode = Disposition.default, False
+        if isinstance(source, VideoSource):
+            whole, picture = source.decoder.container, source.decoder.stream
+            self._picture_tags = lasting_tags(picture.metadata)
+            self._file_timecode = "timecode" in map(str.lower, whole.metadata)
+            self._chapters, self._disposition = whole.chapters(), picture.disposition
+        self._credit()
         unusual = [key for key in self._tags if key.lower() not in _QUICKTIME_TAGS]
         # FFmpeg writes either tags of any name or iTunes' own, which alone can hold a cover.
-        covers = (source.streams[i].disposition & Disposition.attached_pic for i in self._kinds)
-        if self._container == "mp4" and unusual and any(covers):
+        covered = container == "mp4" and self._feeds.has_cover
+        self._any_tags = bool(unusual) and not covered
+        if unusual and covered:
             self.notes.append(f"beside cover art, mp4 may not hold the tags {', '.join(unusual)}")
-        else:
-            self._any_tags = bool(unusual)
+        if encoding.reel.profile and container != "matroska":
+            self.notes.append(f"{container} does not hold the colour profile")
 
     def write(
         self, path: Path, packets: Iterable[av.Packet], timeline: Timeline, excerpt: Excerpt
     ) -> list[str]:
         """Write `packets`, whose timestamps are frame numbers. An excerpt is moved to time 0.
 
-        Returns the notes that could not be known until the other streams were read.
+        `timeline` has the dropped frames too. Returns the notes that could not be known until the
+        other streams were read.
         """
-        shift = timeline.start if excerpt.first else Fraction(0)
-        carriers: dict[int, Copied] = {}
+        count, reel = len(timeline.ticks) - 1, self._encoding.reel
+        kept = [at for at in range(count) if excerpt.first + at not in excerpt.dropped]
+        shown, rate = timeline, reel.rate
+        if excerpt.dropped:
+            shown = timeline.thinned(kept, rate if reel.rate_is == "given" else None)
+            rate = shown.rate
+        cut = self._feeds.cut(timeline, shown, excerpt.first > 0, excerpt.to_end)
+        places = {excerpt.first + at: place for place, at in enumerate(kept)}
+        identity = hashlib.sha256(ascii((self._tags, shown.ticks[-1])).encode())
         with ExitStack() as stack:
-            source = None
-            if self._source and self._kinds:
-                source = stack.enter_context(open_container(self._source))
-            options = self._options(timeline)
+            options = self._options(shown)
             output = av.open(
                 str(path.absolute()),
                 "w",
@@ -99,17 +99,30 @@ class Muxer:
                 **keep_tag_bytes(),
             )
             stack.enter_context(output)
-            picture = self._add_picture(output, timeline, excerpt.first)
-            self._add_chapters(output, shift, None if excerpt.to_end else timeline.end)
-            tracks = [self._pictures(picture, packets, timeline, excerpt.first, shift)]
-            if source:
-                carriers = {i: kind(source.streams[i], output) for i, kind in self._kinds.items()}
-                tracks.append(self._others(source, carriers, timeline, excerpt, shift))
+            picture = self._add_picture(output, rate, shown.time_base, excerpt.first)
+            self._add_chapters(output, cut)
+            origin = 0 if cut.start is None else shown.ticks[0]
+            tracks = [self._pictures(picture, packets, shown, places, origin)]
+            tracks += [filter(None, t) for t in self._feeds.tracks(stack, output, cut)]
+            if reel.profile and self._container == "matroska":
+                output.add_attachment("picture.icc", "application/vnd.iccprofile", reel.profile)
             for _, packet in heapq.merge(*tracks, key=lambda timed: timed[0]):
+                identity.update(memoryview(packet)[-_FINGERPRINT:] if packet.size else b"")
                 output.mux(packet)
+        if self._container == "matroska":
+            matroska.write_identity(path, identity.digest()[:16])
         if shape := self._display_shape():
             matroska.write_display_shape(path, shape)
-        return [note for carrier in carriers.values() for note in carrier.findings.values()]
+        return self._feeds.findings
+
+    def _credit(self) -> None:
+        """QuickTime players show no tag of ours, so there the comment is used if it is free."""
+        if credit := self._encoding.reel.credit:
+            free = (
+                self._container != "matroska" and name_of(self._tags, "comment") not in self._tags
+            )
+            key = name_of(self._tags, "comment" if free else CREDIT)
+            self._tags[key] = credited(self._tags.get(key, ""), credit)
 
     def _options(self, timeline: Timeline) -> dict[str, str]:
         # Sparse streams would otherwise make FFmpeg hold back ten seconds of picture in memory.
@@ -132,16 +145,19 @@ class Muxer:
         return (reel.pixel_shape * Fraction(reel.width, reel.height)).limit_denominator(2**20)
 
     def _add_picture(
-        self, output: OutputContainer, timeline: Timeline, first: int
+        self, output: OutputContainer, rate: Fraction, tick: Fraction, first: int
     ) -> av.VideoStream:
         reel = self._encoding.reel
-        stream = output.add_stream(self._encoding.encoder, reel.rate)
+        stream = output.add_stream(self._encoding.encoder, rate)
         assert isinstance(stream, av.VideoStream)
         # This encoder is given no frames. It supplies the same header as those that had them.
         self._encoding.configure(stream.codec_context)
-        stream.time_base, stream.disposition = timeline.time_base, self._disposition
+        stream.time_base, stream.disposition = tick, self._disposition
         stream.set_display_matrix(reel.display_matrix)
         output.metadata.update(self._tags)
+        if self._container == "matroska":
+            title = name_of(self._tags, "title")
+            output.metadata[title] = self._tags.get(title, "") + matroska.ROOM
         stream.metadata.update(self._picture_tags)
         if reel.timecode:
             stream.metadata["timecode"] = later_timecode(reel.timecode, first, reel.rate)
@@ -153,11 +169,12 @@ class Muxer:
             stream.metadata["title"] = stream.metadata.get("title", "") + matroska.ROOM
         return stream
 
-    def _add_chapters(self, output: OutputContainer, start: Fraction, end: Fraction | None) -> None:
-        kept = []
+    def _add_chapters(self, output: OutputContainer, cut: Cut) -> None:
+        kept, start, end = [], cut.start or Fraction(0), cut.end
         for chapter in self._chapters:
             tick = fraction(chapter["time_base"]) or Fraction(1, 1000)
-            begins, ends = max(chapter["start"] * tick, start), chapter["end"] * tick
+            begins, ends = (chapter[key] * tick * cut.stretch for key in ("start", "end"))
+            begins = max(begins, start)
             if ends > start or not start:
                 ends = ends if end is None else min(ends, end)
                 if begins <= ends and begins != end:
@@ -173,54 +190,14 @@ class Muxer:
         stream: av.VideoStream,
         packets: Iterable[av.Packet],
         timeline: Timeline,
-        first: int,
-        shift: Fraction,
+        places: dict[int, int],
+        origin: int,
     ) -> Iterator[Timed]:
-        origin = int(shift / timeline.time_base)
         ticks = [tick - origin for tick in timeline.ticks]
         for position, packet in enumerate(packets, -self._encoding.delay):
-            number = (packet.pts or 0) - first
+            number = places[packet.pts or 0]
             packet.pts, packet.duration = ticks[number], ticks[number + 1] - ticks[number]
             early = ticks[0] + position * (ticks[1] - ticks[0])
             packet.dts = due = ticks[position] if position >= 0 else early
             packet.time_base, packet.stream = timeline.time_base, stream
             yield due * timeline.time_base, packet
-
-    def _others(
-        self,
-        source: InputContainer,
-        carriers: dict[int, Copied],
-        timeline: Timeline,
-        excerpt: Excerpt,
-        shift: Fraction,
-    ) -> Iterator[Timed]:
-        for stream in source.streams:
-            if stream.index not in carriers:
-                stream.discard = Discard.all
-        hidden: dict[int, av.Packet] = {}
-        for packet in source.demux([carrier.source for carrier in carriers.values()]):
-            index = packet.stream.index
-            if not packet.size:
-                continue
-            carrier = carriers[index]
-            time = carrier.time_of(packet)
-            if not carrier.source.disposition & Disposition.attached_pic:
-                if not excerpt.to_end and time >= timeline.end + 30:
-                    break
-                if (excerpt.first and time < shift) or (
-                    not excerpt.to_end and time >= timeline.end
-                ):
-                    carrier.pass_over(packet)
-                    continue
-            if (
-                packet.is_discard
-                and self._container == "matroska"
-                and carrier.source.type == "audio"
-            ):
-                # Matroska would play what an edit list hides. The decoder needs only its end.
-                hidden[index] = packet
-                continue
-            for kept in [hidden.pop(index), packet] if index in hidden else [packet]:
-                yield from ((time - shift, out) for out in carrier.carried(kept, shift))
-        for carrier in carriers.values():
-            yield from ((timeline.end - shift, packet) for packet in carrier.finish())
