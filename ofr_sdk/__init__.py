@@ -15,6 +15,7 @@ from ofr_sdk.errors import (
 
 if TYPE_CHECKING:
     from ofr_sdk.batches.batch import restore_folder
+    from ofr_sdk.decisions import Decisions
     from ofr_sdk.engine import Engine
     from ofr_sdk.restorer import Restorer
     from ofr_sdk.results import Restored
@@ -24,6 +25,7 @@ __version__ = "0.4.0"
 __all__ = [
     "BackendError",
     "CheckpointError",
+    "Decisions",
     "Engine",
     "EngineError",
     "FrameError",
@@ -37,6 +39,7 @@ __all__ = [
 
 # Imported on first use, so that `ofr --help` does not wait for NumPy and OpenCV.
 _MODULES = {
+    "Decisions": "decisions",
     "Engine": "engine",
     "Restored": "results",
     "Restorer": "restorer",

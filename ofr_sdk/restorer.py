@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 import cv2
 
 from ofr_sdk.backends import open_runner
+from ofr_sdk.decisions import Decisions, changed_frames
+from ofr_sdk.decisions.entries import STRENGTHS
 from ofr_sdk.engine import Engine
 from ofr_sdk.errors import FrameError, OfrError, SettingError
 from ofr_sdk.pictures import picture_of
@@ -24,6 +26,7 @@ from ofr_sdk.strengths import Strengths, strength
 
 if TYPE_CHECKING:
     from ofr_sdk.backends.base import Runner
+    from ofr_sdk.media.reading.matte import Matte
 
 
 def usable_cores() -> int:
@@ -47,6 +50,8 @@ class Restorer:
         area: The picture within the frame: "auto", "full" or (x, y, width, height). Samples
             outside it are copied, and have no say in any estimate.
         stabilise: How much gate weave to remove, from 0 to 1. It resamples every pixel.
+        decisions: A person's decisions about the film: a `Decisions`, or the path of its file.
+        matte: A scanner's matte of the film's dirt: an image sequence, a video, or "alpha".
         as_published: Run the authors' own windows on RGB, with none of this package's scheduling.
         interlaced: Whether to restore by field. By default, as the first frame is flagged.
         threads: CPU threads. By default, all usable cores.
@@ -64,6 +69,8 @@ class Restorer:
         grain: float | None = None,
         area: str | Sequence[int] = "auto",
         stabilise: float = 0.0,
+        decisions: Decisions | dict[str, Any] | str | os.PathLike[str] | None = None,
+        matte: str | os.PathLike[str] | None = None,
         as_published: bool = False,
         interlaced: bool | None = None,
         threads: int | None = None,
@@ -77,6 +84,14 @@ class Restorer:
             raise SettingError(
                 "as_published gives the authors' output: it takes no strengths, area or stabilise"
             )
+        self.decisions = Decisions.load(decisions)
+        self.matte: Matte | None = None
+        if matte is not None:
+            from ofr_sdk.media.reading import matte as mattes
+
+            self.matte = mattes.Matte(matte)
+        if as_published and (self.matte or changed_frames(Decisions(), self.decisions)):
+            raise SettingError("as_published gives the authors' output: no decisions and no matte")
         if threads is not None and not (isinstance(threads, int) and threads >= 1):
             raise SettingError(f"threads must be a whole number from 1 up, not {threads!r}")
         self.engine = Engine.load(engine)
@@ -102,7 +117,8 @@ class Restorer:
     @property
     def copies(self) -> bool:
         """Whether every frame comes out as it went in, with no engine loaded."""
-        return self.strengths.off and not self.stabilise
+        decided = self.decisions.marks_repairs or self.decisions.turns_on(*STRENGTHS, "stabilise")
+        return self.strengths.off and not (self.stabilise or self.matte or decided)
 
     @property
     def delay(self) -> int:
@@ -110,10 +126,14 @@ class Restorer:
         return self._new_scheduler(False).delay
 
     def settings(self) -> dict[str, Any]:
-        """All that shapes the restored frames, but for the engine, as data for JSON."""
+        """All that shapes the restored frames, but for the engine, as data for JSON.
+
+        The decisions are given by their checksum.
+        """
         area = self.area if isinstance(self.area, str) else list(self.area)
         how = {"area": area, "as_published": self.as_published, "interlaced": self.interlaced}
-        return asdict(self.strengths) | how | {"stabilise": self.stabilise}
+        marks = {"decisions": self.decisions.digest, "matte": self.matte and self.matte.name}
+        return asdict(self.strengths) | how | {"stabilise": self.stabilise} | marks
 
     def process(
         self,
@@ -213,10 +233,11 @@ class Restorer:
         with Job(self, Path(source), Path(output), Options(**options)) as job:
             return job.run(progress)
 
-    def find_cuts(self, stream: Any, *, interlaced: bool = False) -> Iterator[int]:
+    def find_cuts(self, stream: Any, *, interlaced: bool = False, first: int = 0) -> Iterator[int]:
         """Yield the number of each frame that `process` would call a cut, and restore nothing."""
         pictures = map(picture_of, frames_of(stream))
-        return find_cuts(pictures, self.engine.manifest.traits, self.area, interlaced)
+        traits = self.engine.manifest.traits
+        return find_cuts(pictures, traits, self.area, interlaced, self.decisions, first)
 
     def reset(self) -> None:
         """Drop the current stream and any frames still in it."""
@@ -239,7 +260,8 @@ class Restorer:
             return Copier(first) if copies else self._new_scheduler(by_field, first, wanted)
 
         by_field = self.interlaced if interlaced is None else interlaced
-        self._stream = Stream(scheduler, by_field, pushed, first, wanted, self.stabilise > 0)
+        steadies = self.stabilise > 0 or self.decisions.turns_on("stabilise")
+        self._stream = Stream(scheduler, by_field, pushed, first, wanted, steadies)
         return self._stream
 
     def _notice_fork(self) -> None:
@@ -266,6 +288,8 @@ class Restorer:
             self.threads,
             area=self.area,
             stabilise=self.stabilise,
+            decisions=self.decisions,
+            matte=self.matte,
             by_field=by_field,
             first=first,
             wanted=wanted,

@@ -29,6 +29,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         help="the picture within the frame, or auto (the default), or full; the rest is copied",
     )
     add("--stabilise", type=float, default=0.0, metavar="X", help="0 (the default) to 1: weave")
+    add("--decisions", metavar="FILE", help="cuts, shots' settings, regions to protect or repair")
+    add("--matte", metavar="SOURCE", help="a scanner's dirt matte: a sequence, a video, or alpha")
     add("--as-published", action="store_true", help="use the authors' own windows, on RGB")
     add("--threads", type=int, metavar="N", help="for each film (default: all cores between them)")
 
@@ -67,7 +69,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def restorer_options(args: argparse.Namespace) -> dict[str, Any]:
     names = "engine", "backend", "area", "stabilise", "as_published", "threads", *STRENGTHS
-    return {name: getattr(args, name) for name in names}
+    return {name: getattr(args, name) for name in (*names, "decisions", "matte")}
 
 
 def file_options(args: argparse.Namespace) -> dict[str, Any]:

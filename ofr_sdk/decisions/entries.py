@@ -10,9 +10,10 @@ from typing import Any, ClassVar, Self
 from ofr_sdk.decisions import checks
 from ofr_sdk.decisions.checks import END, Mistake
 
-__all__ = ["END", "SETTINGS", "Entry", "Region", "Shot"]
+__all__ = ["END", "SETTINGS", "STRENGTHS", "Entry", "Region", "Shot"]
 
-SETTINGS = ("dirt", "scratch", "flicker", "grain", "stabilise", "area")
+STRENGTHS = ("dirt", "scratch", "flicker", "grain")
+SETTINGS = (*STRENGTHS, "stabilise", "area")
 ACTIONS = ("protect", "repair", "accept")
 
 

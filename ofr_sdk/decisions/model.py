@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -53,6 +55,11 @@ class Decisions:
     def __bool__(self) -> bool:
         return bool(self.added_cuts or self.removed_cuts or self.shots or self.regions)
 
+    @property
+    def file(self) -> Path | None:
+        """The file that it came from, if any."""
+        return None if self.origin == _UNNAMED else Path(self.origin).absolute()
+
     @classmethod
     def load(cls, source: Decisions | dict[str, Any] | str | os.PathLike[str] | None) -> Decisions:
         """From a file, or from what one holds. Raises SettingError with the place and the cause."""
@@ -60,6 +67,8 @@ class Decisions:
             return source
         if isinstance(source, str | os.PathLike):
             return text.read(Path(source), lambda data: cls.from_dict(data, str(source)))
+        if not isinstance(source, dict | None):
+            raise SettingError(f"decisions must be a path or a Decisions, not {source!r:.60}")
         return cls() if source is None else cls.from_dict(source)
 
     @classmethod
@@ -117,6 +126,20 @@ class Decisions:
         """The strengths, `stabilise` and `area` that are set for this frame, by name."""
         shots = self.shots_in(range(frame, frame + 1))
         return {name: value for shot in shots for name, value in shot.settings.items()}
+
+    def turns_on(self, *names: str) -> bool:
+        """Whether any of these settings is above 0 for some frame."""
+        return any(getattr(shot, name) for shot in self.shots for name in names)
+
+    @cached_property
+    def marks_repairs(self) -> bool:
+        """Whether any region is to be repaired."""
+        return any(region.action == "repair" for region in self.regions)
+
+    @cached_property
+    def digest(self) -> str | None:
+        """A checksum of all that it holds, however the file was laid out. None if it is empty."""
+        return hashlib.sha256(json.dumps(self.to_dict()).encode()).hexdigest() if self else None
 
     def approved_by(self, frame: int) -> str | None:
         shots = reversed(self.shots_in(range(frame, frame + 1)))

@@ -42,7 +42,7 @@ def open_source(path: Path, options: Options, threads: int) -> Source:
 
 def sign(source: Source, restorer: Restoring) -> None:
     """Have the output say that it was restored, and by what. A plain copy says nothing."""
-    if not restorer.strengths.off:
+    if not restorer.copies:
         engine = restorer.engine
         named = f"{Path(engine.name).stem} {engine.sha256[:8]}"
         source.reel = replace(source.reel, credit=f"restored by ofr-sdk {__version__} ({named})")

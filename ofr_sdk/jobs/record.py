@@ -132,7 +132,7 @@ def settings(restorer: Restoring, options: Options) -> dict[str, Any]:
 
 def engine(restorer: Restoring) -> dict[str, Any]:
     """The engine in the form that runs, which on a GPU may not be the one that was named."""
-    runner = None if restorer.strengths.off else restorer.runner
+    runner = None if restorer.copies else restorer.runner
     name, used = restorer.engine.name, runner.engine if runner else restorer.engine
     is_file = name not in shipped_names() and Path(name).is_file()
     return {

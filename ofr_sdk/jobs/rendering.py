@@ -57,7 +57,7 @@ class Renderer:
         self.by_field = (
             source.reel.interlaced if restorer.interlaced is None else restorer.interlaced
         )
-        self._copies = restorer.strengths.off and not options.drop_repeats
+        self._copies = restorer.copies and not options.drop_repeats
         self._read_to = 0
 
     def watch(self, for_times: bool) -> Watch:
@@ -170,8 +170,8 @@ class Renderer:
                     if self._stop and first >= self._stop:
                         break
                     frames = stamped(islice(run, self._stop and self._stop + LEAD_IN - first))
-                    cuts = self._restorer.find_cuts(frames, interlaced=self.by_field)
-                    found += [first, *(first + cut for cut in cuts)]
+                    cuts = self._restorer.find_cuts(frames, interlaced=self.by_field, first=first)
+                    found += [first, *cuts]
         except _LeadInFailed:
             return {}
         known = [stamp for stamp in stamps if stamp is not None]

@@ -7,19 +7,26 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from ofr_sdk.backends.base import Runner
+    from ofr_sdk.decisions import Decisions
     from ofr_sdk.engine import Engine
+    from ofr_sdk.media.reading.matte import Matte
     from ofr_sdk.strengths import Strengths
 
 
 class Restoring(Protocol):
     engine: Engine
     strengths: Strengths
+    decisions: Decisions
+    matte: Matte | None
     as_published: bool
     interlaced: bool | None
     threads: int
 
     @property
     def runner(self) -> Runner: ...
+
+    @property
+    def copies(self) -> bool: ...
 
     def settings(self) -> dict[str, Any]: ...
 
@@ -34,4 +41,6 @@ class Restoring(Protocol):
         survey: bool = ...,
     ) -> Generator[Any, None, None]: ...
 
-    def find_cuts(self, stream: Any, *, interlaced: bool = ...) -> Iterator[int]: ...
+    def find_cuts(
+        self, stream: Any, *, interlaced: bool = ..., first: int = ...
+    ) -> Iterator[int]: ...

@@ -154,6 +154,11 @@ class SamplePicture(ABC):
     def _copy(self) -> tuple[Any, Sequence[np.ndarray]]:
         """A copy of the caller's frame, and writable views of its components."""
 
+    @property
+    def alpha(self) -> np.ndarray | None:
+        """Its alpha as new float32 values from 0 to 1. None if the format has none."""
+        return None
+
     def describe(self) -> str:
         """Its size and format, for messages."""
         return f"{self.size[1]}x{self.size[0]} {self.format}"

@@ -38,6 +38,13 @@ class VideoPicture(SamplePicture):
         self._frame = duplicate(widened(frame))
         super().__init__(colour_views(self._frame), coding_of(self._frame), frame.format.name)
 
+    @property
+    def alpha(self) -> np.ndarray | None:
+        found = layout(self._frame)
+        if not found.alpha:
+            return None
+        return Coding("grey", found.bits, shift=found.shift).shown(found.views(self._frame)[-1])
+
     def _copy(self) -> tuple[av.VideoFrame, Sequence[np.ndarray]]:
         frame = duplicate(self._frame)
         return frame, colour_views(frame)

@@ -11,10 +11,11 @@ import numpy as np
 
 from ofr_sdk.analysis.flicker import Correction
 from ofr_sdk.pictures.view import View
-from ofr_sdk.pipeline.frame import Cleaned, Frame, Small, Verdict
+from ofr_sdk.pipeline.frame import Amended, Frame, Small
 from ofr_sdk.pipeline.setup import Setup
 from ofr_sdk.pipeline.window import Near, Step
 from ofr_sdk.repair import change, grain, masks
+from ofr_sdk.repair.marks import covering
 from ofr_sdk.repair.pixels import Pixels, PlaneChange, Planes, Samples
 from ofr_sdk.results import Restored
 from ofr_sdk.strengths import Strengths
@@ -29,6 +30,7 @@ class _Plan(NamedTuple):
 
 
 _UNTOUCHED = _Plan([], Restored(None, 0))
+_NONE = Strengths(0, 0, 0, 0)  # a flash keeps all but what is marked in it
 
 
 class Blend(Step):
@@ -41,21 +43,22 @@ class Blend(Step):
         self._setup = setup
         self._wanted = wanted
         self._shown: Frame | None = None
-        self._plan: tuple[Strengths, Future[_Plan]] | None = None
+        self._plan: tuple[object, Future[_Plan]] | None = None
 
     def work(self, frame: Frame, near: Near) -> None:
         if frame.distinct:
             self._shown, self._plan = frame, None
         if frame.index not in self._wanted:
             return
-        pixels, shown = self._setup.runner.pixels, self._shown
+        pixels, shown = self._setup.runner.pixels, frame if frame.flash else self._shown
+        strengths = _NONE if frame.flash else frame.strengths
         plan: Future[_Plan] | _Plan = _UNTOUCHED
-        if shown and not (frame.flash or frame.strengths.off):
-            if not self._plan or self._plan[0] != frame.strengths:
-                found = shown.small, shown.levelled, shown.correction, shown.cleaned, shown.verdict
-                planned = partial(_plan, pixels, frame.view, frame.strengths)
+        if shown and frame.amended:
+            if not self._plan or self._plan[0] != (strengths, frame.amended):
+                found = shown.small, shown.levelled, shown.correction, frame.amended
+                planned = partial(_plan, pixels, frame.view, strengths)
                 self._plan = (
-                    frame.strengths,
+                    (strengths, frame.amended),
                     self._setup.device.submit(planned, shown.samples, *found),
                 )
             plan = self._plan[1]
@@ -85,9 +88,9 @@ def _plan(
     small: Small,
     levelled: Planes,
     correction: Correction,
-    cleaned: Cleaned,
-    verdict: Verdict,
+    amended: Amended,
 ) -> _Plan:
+    cleaned, verdict = amended
     spared = verdict.spared
     marks = verdict.masks and masks.without(verdict.masks, spared)
     maps = [
@@ -95,13 +98,16 @@ def _plan(
             strengths,
             marks[plane] if marks else None,
             spared if plane or spared is None else masks.enlarged(spared, 2),
+            covering(verdict.marked) if plane and verdict.marked is not None else verdict.marked,
         )
         for plane in range(min(2, len(cleaned.planes)))
     ]
     maps += maps[1:]  # Cb and Cr share theirs
+    # An engine with no masks restores luma alone. Its chroma is here only for a fill.
+    flicker = [strengths.flicker, *[strengths.flicker if cleaned.masks else 0.0] * 2]
     changes = [
         change.plane_change(
-            n, levelled[n], plane, correction, strengths.flicker, maps[n], masks.is_reduced(view, n)
+            n, levelled[n], plane, correction, flicker[n], maps[n], masks.is_reduced(view, n)
         )
         for n, plane in enumerate(cleaned.planes)
     ]

@@ -51,6 +51,15 @@ class Verdict(NamedTuple):
     """Dirt and scratches as (2, h, w): for luma, then for both chroma planes if they were run."""
     spared: np.ndarray | None = None
     """At chroma's size: where the frame must come out as its levelled source."""
+    marked: np.ndarray | None = None
+    """At luma's size: the part of the dirt that is repaired in full, whatever the strengths."""
+
+
+class Amended(NamedTuple):
+    """The network's answer and the verdict on it, once holes are filled and regions protected."""
+
+    cleaned: Cleaned
+    verdict: Verdict
 
 
 @dataclass(eq=False)
@@ -67,6 +76,8 @@ class Frame:
     view: View
     strengths: Strengths
     stabilise: float = 0.0
+    matte: Future[np.ndarray] | None = None
+    """uint8 at the frame's size: 255 where a scanner's matte shows dirt."""
     # Unpack
     small: Future[Small] = field(init=False)
     # Cuts and Survey
@@ -92,6 +103,9 @@ class Frame:
     cleaned: Future[Cleaned] = field(init=False)
     # SecondOpinion
     verdict: Future[Verdict] = field(init=False)
+    # Amend
+    amended: Future[Amended] | None = None
+    """Also set for repeats. None if the frame is to be copied."""
     # Blend, and then Steady
     restored: Future[Restored] = field(init=False)
 

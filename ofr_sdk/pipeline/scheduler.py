@@ -9,14 +9,17 @@ from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from ofr_sdk.backends import footprint
 from ofr_sdk.backends.base import Runner
 from ofr_sdk.backends.tiles import tiled
+from ofr_sdk.decisions import Decisions
 from ofr_sdk.engine.manifest import Traits
 from ofr_sdk.errors import SettingError
 from ofr_sdk.pictures.samples import SamplePicture
@@ -27,10 +30,14 @@ from ofr_sdk.pipeline.opinion import judge_of
 from ofr_sdk.pipeline.path import delay, shot_steps, stream_steps
 from ofr_sdk.pipeline.setup import Setup
 from ofr_sdk.pipeline.tasks import Dataflow, Inline
+from ofr_sdk.pipeline.unpacking import unpack
 from ofr_sdk.pipeline.window import Chain
 from ofr_sdk.repair.pixels import Pixels
 from ofr_sdk.results import Restored
 from ofr_sdk.strengths import Strengths
+
+if TYPE_CHECKING:
+    from ofr_sdk.media.reading.matte import Matte
 
 EVERY_FRAME = range(sys.maxsize)
 RESTART = 900
@@ -62,16 +69,18 @@ class Scheduler:
         *,
         area: Box | str = "auto",
         stabilise: float = 0.0,
+        decisions: Decisions | None = None,
+        matte: Matte | None = None,
         by_field: bool = False,
         first: int = 0,
         wanted: range = EVERY_FRAME,
     ) -> None:
-        if not (runner.engine.manifest.traits.masks or strengths.all_equal):
-            raise SettingError(
-                f"{runner.engine.name} does not tell dirt, scratches and grain apart; "
-                "give all four strengths the same value"
-            )
-        self._setup = self._unthreaded = Setup(tiled(runner), strengths, area, stabilise=stabilise)
+        decisions = decisions or Decisions()
+        setup = Setup(tiled(runner), strengths, area, stabilise=stabilise, decisions=decisions)
+        self._setup = self._unthreaded = replace(setup, has_matte=matte is not None)
+        _check_strengths(setup)
+        self._matte = matte
+        self._mattes: Generator[np.ndarray, SamplePicture, None] | None = None
         self._by_field = by_field
         self._threads, self._first, self._wanted = threads, first, wanted
         self.delay = delay(self._setup)
@@ -83,9 +92,12 @@ class Scheduler:
         index, self._next_in = self._next_in, self._next_in + 1
         if index == self._first:
             self._begin(picture)
-        setup = self._setup
+        setup = self._setup.at(index)
         samples = setup.device.submit(setup.runner.pixels.load, picture)
         new = Frame(index, samples, self._view, setup.strengths, setup.stabilise)
+        if self._matte and self._mattes:
+            matte = self._mattes.send(picture)
+            new.matte = setup.pool.submit(self._matte.dirt, matte, picture.size, index)
         for frame in self._stream.push(new):
             self._route(frame)
         done = []
@@ -112,15 +124,20 @@ class Scheduler:
     def close(self) -> None:
         """Drop the stream and stop its threads."""
         self._setup.pool.shutdown()
+        if self._mattes:
+            self._mattes.close()
         self._setup = self._unthreaded
         self._next_in, self._next_out = self._first, max(self._first, self._wanted.start)
         self._stream = Chain()
         self._runs: list[_Run] = []
-        self._in_shot = False
+        self._area: Box | str | None = None
+        """The area setting of the present shot. None before the first."""
         self._pending: dict[int, Future[Restored]] = {}
 
     def _begin(self, picture: SamplePicture) -> None:
         runner, traits = self._setup.runner, self._setup.traits
+        self._setup.decisions.check_fit(picture.size)
+        self._whole = _view(picture, traits, "full", self._by_field)
         self._view = _view(picture, traits, self._setup.area, self._by_field)
         size = traits.padded(*View.of(picture.size, self._view.scale).padded_size)
         footprint.check(runner, size, sum(block_sizes(traits, picture.size)))
@@ -128,11 +145,20 @@ class Scheduler:
         self._setup = replace(self._setup, judge=judge_of(runner))
         if self._threads > 1:
             self._setup = replace(self._setup, pool=Dataflow(self._threads))
-        self._stream = stream_steps(self._setup.device, runner.pixels)
+        self._stream = stream_steps(self._setup.device, runner.pixels, self._setup.decisions)
+        if self._matte:
+            self._mattes = self._matte.reader(self._first)
+            next(self._mattes)
 
     def _route(self, frame: Frame) -> None:
-        if frame.cut or not self._in_shot:
+        # Cuts are found in the job's own area, so that one shot's area cannot move another's ends.
+        area = self._setup.at(frame.index).area
+        if area != self._setup.area:
+            frame.view = self._whole if isinstance(area, str) else self._whole.within(area)
+            unpack(self._setup.device, self._setup.runner.pixels, frame)
+        if frame.cut or area != self._area:
             self._end_shot()
+            self._area = area
             self._start_run(frame.index)
         elif (frame.index + _CONTEXT) % RESTART == 0:
             self._start_run(frame.index + _CONTEXT)
@@ -141,10 +167,10 @@ class Scheduler:
 
     def _start_run(self, start: int) -> None:
         """It gives frames up to the first restart point that has all its context in this shot."""
-        self._in_shot = True
         stop = min((start + _CONTEXT) // RESTART * RESTART + RESTART, self._wanted.stop)
         if wanted := range(max(start, self._wanted.start), stop):
-            self._runs.append(_Run(shot_steps(self._setup, wanted), wanted))
+            setup = replace(self._setup, area=self._area or self._setup.area)
+            self._runs.append(_Run(shot_steps(setup, wanted), wanted))
 
     def _end_shot(self) -> None:
         for run in list(self._runs):
@@ -162,16 +188,37 @@ class Scheduler:
 
 
 def find_cuts(
-    pictures: Iterable[SamplePicture], traits: Traits, area: Box | str, by_field: bool
+    pictures: Iterable[SamplePicture],
+    traits: Traits,
+    area: Box | str,
+    by_field: bool,
+    decisions: Decisions,
+    first: int,
 ) -> Iterator[int]:
     """The number of each frame at which a stream with these settings would start a new shot."""
     pool = Inline()
-    steps = stream_steps(pool, Pixels())
-    for index, picture in enumerate(pictures):
+    steps = stream_steps(pool, Pixels(), decisions)
+    for index, picture in enumerate(pictures, first):
         view = _view(picture, traits, area, by_field)
         frame = Frame(index, pool.submit(Pixels().load, picture), view, Strengths())
         yield from (frame.index for frame in steps.push(frame) if frame.cut)
     yield from (frame.index for frame in steps.flush() if frame.cut)
+
+
+def _check_strengths(setup: Setup) -> None:
+    """An engine with no masks makes one change, and can only make more or less of it."""
+    if setup.traits.masks:
+        return
+    advice = (
+        f"{setup.runner.engine.name} does not tell dirt, scratches and grain apart; "
+        "give all four strengths the same value"
+    )
+    if not setup.strengths.all_equal:
+        raise SettingError(advice)
+    for shot in setup.decisions.shots:
+        for frame in shot.frames.start, shot.frames.stop:
+            if not setup.at(frame).strengths.all_equal:
+                raise SettingError(f"{setup.decisions.origin}: at frame {frame}, {advice}")
 
 
 def _view(picture: SamplePicture, traits: Traits, area: Box | str, by_field: bool) -> View:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ofr_sdk.analysis.flow import Preset
 from ofr_sdk.analysis.repairs import Judge
 from ofr_sdk.backends.base import Runner
+from ofr_sdk.decisions import Decisions
+from ofr_sdk.decisions.entries import STRENGTHS
 from ofr_sdk.engine.manifest import Traits
 from ofr_sdk.pictures.view import Box, Size
 from ofr_sdk.pipeline.tasks import Inline
@@ -24,6 +26,8 @@ class Setup:
     judge: Judge | None = None
     pool: Inline = field(default_factory=Inline)
     stabilise: float = 0.0
+    decisions: Decisions = field(default_factory=Decisions)
+    has_matte: bool = False
 
     @property
     def traits(self) -> Traits:
@@ -36,14 +40,28 @@ class Setup:
     @property
     def restores(self) -> bool:
         """False if every frame is to keep its own picture."""
-        return not self.strengths.off
+        marks = self.has_matte or self.decisions.marks_repairs
+        return not self.strengths.off or marks or self.decisions.turns_on(*STRENGTHS)
+
+    @property
+    def seeks_lingering(self) -> bool:
+        """Whether hairs and stains are looked for. An engine of format 1 is never `reduced`."""
+        wanted = self.strengths.dirt > 0 or self.decisions.turns_on("dirt")
+        return wanted and self.traits.masks and self.traits.reduced
 
     @property
     def steadies(self) -> bool:
         """Whether any frame is to have its weave removed."""
-        return self.stabilise > 0
+        return self.stabilise > 0 or self.decisions.turns_on("stabilise")
 
     @property
     def device(self) -> Inline:
         """The pool for tasks that touch the runner, which not every runner allows in threads."""
         return self.pool if self.runner.concurrent else Inline()
+
+    def at(self, frame: int) -> Setup:
+        """With the strengths, `stabilise` and area that the decisions give this frame."""
+        if not (settings := self.decisions.settings_at(frame)):
+            return self
+        strengths = {name: settings.pop(name) for name in STRENGTHS if name in settings}
+        return replace(self, strengths=replace(self.strengths, **strengths), **settings)

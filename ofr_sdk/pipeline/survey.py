@@ -9,6 +9,7 @@ import numpy as np
 
 from ofr_sdk.analysis import area, cuts, repeats
 from ofr_sdk.analysis.flow import reduce
+from ofr_sdk.decisions import Decisions
 from ofr_sdk.pictures.fields import unfold
 from ofr_sdk.pictures.view import View, reduction
 from ofr_sdk.pipeline.frame import Frame, Small
@@ -26,17 +27,21 @@ class Cuts(Step):
     after = delay = cuts.AHEAD
     every_frame = True
 
-    def __init__(self) -> None:
+    def __init__(self, decisions: Decisions) -> None:
         super().__init__()
+        self._decisions = decisions
         self._shot: deque[np.ndarray] = deque(maxlen=cuts.PAST)
 
     def work(self, frame: Frame, near: Near) -> None:
         own, *later = (near[lag].small.result().thumbnail for lag in sorted(near))
+        if frame.index in self._decisions.added_cuts:  # judge it as a stream's first frame is
+            self._shot.clear()
         frame.cut, frame.flash = cuts.judge(list(self._shot), own, later)
         if frame.cut:
             self._shot.clear()
         if not frame.flash:
             self._shot.append(own)
+        frame.cut = frame.index > 0 and self._decisions.is_cut(frame.index, frame.cut)
 
 
 class Survey(Step):

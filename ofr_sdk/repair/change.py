@@ -41,16 +41,23 @@ class StrengthMap(NamedTuple):
 
 
 def strength_map(
-    strengths: Strengths, masks: np.ndarray | None, spared: np.ndarray | None
+    strengths: Strengths,
+    masks: np.ndarray | None,
+    spared: np.ndarray | None,
+    in_full: np.ndarray | None = None,
 ) -> StrengthMap:
-    """`masks` (2, h, w) and `spared` (h, w) are uint8. The masks are clear where it is spared."""
+    """`masks` (2, h, w), `spared` and `in_full` (h, w) are uint8. The masks are clear where it is
+    spared. Where `in_full` is set, dirt is repaired whatever its strength."""
     if masks is None:
         nothing = np.empty(0, np.float32)
-        return StrengthMap(strengths.grain, np.empty(0, int), nothing, nothing)
+        share = 1 if spared is None else (255 - spared) * np.float32(1 / 255)
+        return StrengthMap(strengths.grain * share, np.empty(0, int), nothing, nothing)
     marked = cv2.add(masks[0], masks[1])
     places = np.flatnonzero(marked > 0)
     dirt, scratch = (mask.take(places) * np.float32(1 / 255) for mask in masks)
     repairing = strengths.dirt * dirt + strengths.scratch * scratch
+    if in_full is not None:
+        repairing = np.where(in_full.take(places) > 0, dirt, repairing)
     # Grain adds up by its energy: what stays of the pixel's own, and what is put back.
     own = 1 - repairing - strengths.grain * (1 - dirt - scratch)
     grain = np.sqrt(np.maximum((1 - strengths.grain) ** 2 - own**2, 0))
