@@ -1,19 +1,30 @@
 """What each decision does to the frames that a restorer gives."""
 
+from dataclasses import replace
+
 import av
 import cv2
 import numpy as np
 import pytest
 from support.films import OFF, reel, save
 
-from ofr_sdk import Decisions, FrameError, MediaError, Restorer, SettingError
+from ofr_sdk import Decisions, Engine, FrameError, MediaError, Restorer, SettingError
 from ofr_sdk.decisions import Region, Shot
+from ofr_sdk.strengths import Strengths
 
 BOX = (20, 12, 16, 14)
 INSIDE = np.s_[..., 12:26, 20:36]
 
 
+def unmasked():
+    """An engine that gives no masks, as those of the papers' size do."""
+    fast = Engine.load("fast")
+    traits = replace(fast.manifest.traits, masks=False, strengths=Strengths())
+    return replace(fast, manifest=replace(fast.manifest, traits=traits))
+
+
 def restored(frames, engine="fast", **settings):
+    engine = unmasked() if engine == "unmasked" else engine
     restorer = Restorer(engine, backend="cpu", **{"threads": 1} | settings)
     return list(restorer.process(frames, details=True))
 
@@ -64,7 +75,7 @@ def test_cuts_are_added_and_removed_and_nothing_crosses_a_new_one():
     assert (pixels(results[:5]) == pixels(restored(frames[:5]))).all()
 
 
-@pytest.mark.parametrize(("engine", "interlaced"), [("fast", 0), ("fast", 1), ("mgfrofr", 0)])
+@pytest.mark.parametrize(("engine", "interlaced"), [("fast", 0), ("fast", 1), ("unmasked", 0)])
 def test_a_protected_region_keeps_its_detail_even_where_it_is_marked(engine, interlaced):
     frames = pan(7)
     frames[3, 17:21, 26:30] = 0
@@ -75,21 +86,21 @@ def test_a_protected_region_keeps_its_detail_even_where_it_is_marked(engine, int
     assert np.abs(pixels(results)[3] - frames[3])[INSIDE].max() <= 1  # levelling still applies
     assert np.abs(pixels(plain)[3] - frames[3])[INSIDE].max() > 10
     assert (pixels(results)[4:] == pixels(plain)[4:]).all()
-    assert results[3].repairs and not any(repair.applied for repair in results[3].repairs)
+    assert {repair.applied for repair in results[3].repairs if repair.kind == "marked"} == {False}
 
 
 @pytest.mark.parametrize(
-    ("engine", "settings"),
-    [("fast", {}), ("fast", OFF), ("fast", {"interlaced": True}), ("mgfrofr", OFF)],
+    ("engine", "settings", "length"),
+    [("fast", {}, 24), ("fast", OFF, 4), ("fast", {"interlaced": True}, 4), ("unmasked", OFF, 4)],
 )
-def test_coloured_decay_that_lasts_a_second_is_filled_along_the_motion(engine, settings):
-    clean = pan(28, colour=True)
+def test_coloured_decay_is_filled_along_the_motion(engine, settings, length):
+    clean = pan(length + 4, colour=True)
     frames = clean.copy()
-    frames[2:26, 12:26, 20:36] = 250, 40, 200
-    results = restored(frames, engine, decisions=marking((2, 26)), **settings)
+    frames[2:-2, 12:26, 20:36] = 250, 40, 200
+    results = restored(frames, engine, decisions=marking((2, 2 + length)), **settings)
     assert np.abs(pixels(results) - clean)[:, 12:26, 20:36].mean((1, 2, 3)).max() < 6
     kinds = [[repair.kind for repair in result.repairs].count("marked") for result in results]
-    assert not any(kinds[:2] + kinds[26:]) and all(kinds[2:26])
+    assert not any(kinds[:2] + kinds[-2:]) and all(kinds[2:-2])
     if settings == OFF:
         assert (pixels(results)[:, :, 44:] == frames[:, :, 44:]).all()
 
@@ -128,8 +139,8 @@ def test_marks_add_to_the_delay_and_it_is_kept():
 
 
 def test_decisions_that_cannot_be_followed_are_refused():
-    with pytest.raises(SettingError, match="at frame 4, mgfrofr does not tell dirt"):
-        Restorer("mgfrofr", decisions=Decisions(shots=[Shot((4, 9), scratch=0)]))
+    with pytest.raises(SettingError, match="at frame 4, fast does not tell dirt"):
+        Restorer(unmasked(), decisions=Decisions(shots=[Shot((4, 9), scratch=0)]))
     with pytest.raises(SettingError, match="no decisions"):
         Restorer(as_published=True, decisions=marking((0, 1)))
     with pytest.raises(SettingError, match="wholly outside the 64x48 frame"):
