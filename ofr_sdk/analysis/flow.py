@@ -59,11 +59,6 @@ PRESETS = {
 }
 
 
-def preset_for(motion: str) -> Preset:
-    """An engine with its own motion still needs host flow, for the deflicker and for colour."""
-    return PRESETS.get(motion, PRESETS["dis-fast"])
-
-
 def reduce(plane: np.ndarray, factor: int) -> np.ndarray:
     """The means of blocks whose side is a power of two."""
     while factor > 1:  # halving has a fast path

@@ -45,7 +45,7 @@ RESTART = 900
 _CONTEXT = 48  # the frames that a run sees before it takes over
 LEAD_IN = _CONTEXT + 8
 """The frames to feed before the first wanted one. The first few only settle the search for cuts."""
-_MAX_BUSY_PIXELS = 16_000_000  # in frames that the threads have still to finish
+_BUSY_PIXELS = 4_000_000  # for each thread, in frames that have still to be finished
 
 
 class _Run(NamedTuple):
@@ -101,11 +101,12 @@ class Scheduler:
         for frame in self._stream.push(new):
             self._route(frame)
         done = []
+        most_busy = max(2, self._threads * _BUSY_PIXELS // (picture.size[0] * picture.size[1]))
         while (oldest := self._pending.get(self._next_out)) and (
             oldest.done()
             or index - self._next_out >= self.delay
             or (index >= self._wanted.stop and not self._runs)
-            or len(self._pending) * picture.size[0] * picture.size[1] > _MAX_BUSY_PIXELS
+            or len(self._pending) > most_busy
         ):
             done.append(self._take())
         return done

@@ -13,10 +13,9 @@ from support.shots import dirty, psnr, restored, shot
 from ofr_sdk import EngineError, Restorer
 from ofr_sdk.engine import recurrence
 from ofr_sdk.engine.file import SHIPPED, shipped_names
+from ofr_sdk.pipeline import clips, scheduler
 from ofr_sdk.pipeline.path import MAX_DELAY
 from ofr_sdk.training import checkpoint
-from ofr_sdk.training.damage.film import Damaged
-from ofr_sdk.training.data.aligning import align
 
 SMALL = (40, 56)
 quick = settings(max_examples=8, deadline=None, derandomize=True, database=None)
@@ -49,30 +48,25 @@ def test_a_shot_alone_equals_that_shot_in_its_reel(restorer, reel):
 
 
 @pytest.mark.parametrize("name", shipped_names())
-def test_the_engine_equals_the_training_unroll(name):
-    frames = dirty(shot(9, (64, 80)))[0]
-    # The network sees deflickered frames, while the flow comes from the frames as given.
-    steadied = restored(Restorer(name, backend="cpu", dirt=0, scratch=0, grain=0), frames)
+def test_the_engine_equals_the_training_unroll(name, monkeypatch):
+    frames = dirty(shot(9, (64, 80)), flicker=0.03)[0]
     network = checkpoint.load(SHIPPED / f"{name}.safetensors")
-    (luma,) = align(Damaged(frames, frames, frames), network.traits.flow.at((64, 80)))
-    flows = np.hstack([luma["flow_previous"], luma["flow_next"]])
+    (prepared,) = clips.prepare([[frame] for frame in frames], network.traits.flow.at((64, 80)))
     clip = [
-        dict(
-            zip(
-                ("flow_previous", "flow_next"),
-                torch.from_numpy(flows[t][None]).chunk(2, 1),
-                strict=True,
-            )
-        )
+        {side: getattr(prepared, side)[t] for side in ("flow_previous", "flow_next")}
+        | {side: getattr(prepared, side)[t, None] for side in prepared._fields[:3]}
         | {
-            side: torch.from_numpy(steadied[index][None, None])
-            for side, index in (("frame", t), ("previous", abs(t - 1)), ("next", 8 - abs(7 - t)))
+            "previous": prepared.frame[abs(t - 1), None],
+            "next": prepared.frame[8 - abs(7 - t), None],
         }
         for t in range(9)
     ]
+    clip = [{name: torch.from_numpy(array[None]) for name, array in each.items()} for each in clip]
     with torch.no_grad():
         expected = np.stack([r["picture"][0, 0] for r in recurrence.unroll(network, clip)[0]])
-    assert psnr(restored(Restorer(name, backend="cpu"), frames), expected.clip(0, 1)) > 70
+    # The second opinion is no part of the unroll.
+    monkeypatch.setattr(scheduler, "judge_of", lambda runner: None)
+    assert psnr(restored(Restorer(name, backend="cpu", grain=1), frames), expected.clip(0, 1)) > 70
 
 
 @quick
