@@ -28,9 +28,10 @@ _SCENERY_SLACK = 2.5  # on the variance of a move, since scenery at many depths 
 _SUBJECT_VOTE = 0.05  # for what does not move with most of the picture
 
 _EDGE_SQUARES = 12  # along each side of the picture
+_EDGE_KEPT = 48  # of those and the squares in the margins, for each direction
 _EDGE_CONTRAST = 0.15  # levels are clipped this far from blank film, which leaves only outlines
 _EDGE_SEARCH = 0.05  # the share of the frame's height by which the film may jump
-_EDGE_ERROR = 0.1  # pixels; an edge that is measured worse than this is no evidence
+_EDGE_ERROR = 0.15  # pixels; an edge that is measured worse than this is no evidence
 _EDGE_SEEN = 0.75  # the share of the links in which it must show
 _EDGE_STILL = 0.04  # pixels; an edge that moves less is a transfer's bar or the scanner's own mask
 
@@ -111,7 +112,7 @@ def edge_move(a: np.ndarray, b: np.ndarray, box: tuple[int, int, int, int]) -> n
         return np.full(3, np.nan)
     blank = median(margins[::4, ::4])
     a, b = (np.clip(luma, blank - _EDGE_CONTRAST, blank + _EDGE_CONTRAST) for luma in (a, b))
-    centres = _edge_centres(a.shape, box)
+    centres = _most_detailed(a, _edge_centres(a.shape, box))
     start = np.tile(_rough_move(a, b, box), (len(centres), 1))
     tracks = Tracks(_places(centres, box), *track(a, b, centres, start, rounds=3))
     pose, errors, _ = shared(tracks, np.ones(len(centres)))
@@ -183,6 +184,17 @@ def _edge_centres(shape: tuple[int, ...], box: tuple[int, int, int, int]) -> np.
         [(column, row) for column in columns for row in range(spacing // 2, shape[0], spacing)]
         + [(x + share * width, row) for row in rows for share in along]
     )
+
+
+def _most_detailed(luma: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The places with most detail across, and those with most down. A margin is mostly blank."""
+    coarse = np.pad(luma[::4, ::4], 3, "edge")
+    columns, rows = (centres // 4 + 3).astype(int).T
+    chosen = np.zeros(len(centres), bool)
+    for across in (0, 1):
+        detail = cv2.blur(np.abs(cv2.Sobel(coarse, -1, across, 1 - across)), (5, 5))[rows, columns]
+        chosen[np.argsort(-detail, kind="stable")[:_EDGE_KEPT]] = True
+    return centres[chosen]
 
 
 def _rough_move(a: np.ndarray, b: np.ndarray, box: tuple[int, int, int, int]) -> np.ndarray:

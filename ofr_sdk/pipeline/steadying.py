@@ -14,11 +14,11 @@ import cv2
 import numpy as np
 
 from ofr_sdk.analysis import weave
-from ofr_sdk.analysis.flow import CELL
+from ofr_sdk.analysis.flow import CELL, reduce
 from ofr_sdk.analysis.tracking import Tracks
 from ofr_sdk.pictures import picture_of
 from ofr_sdk.pictures.fields import unfold
-from ofr_sdk.pictures.view import View
+from ofr_sdk.pictures.view import View, reduction
 from ofr_sdk.pipeline.frame import Flows, Frame, Small
 from ofr_sdk.pipeline.setup import Setup
 from ofr_sdk.pipeline.window import Near, Step
@@ -118,17 +118,24 @@ def _luma(small: Small, view: View) -> np.ndarray:
     """The small luma without its padding. Of an interlaced picture, the top field stands for it."""
     rows, columns = view.small_size
     luma = small.planes[0][:rows, :columns]
-    return cv2.resize(luma[: -(-rows // 2)], (columns, rows)) if view.by_field else luma
+    if view.by_field:
+        luma = cv2.resize(luma[: -(-rows // 2)], (columns, rows))
+    return reduce(luma, _further(view))
+
+
+def _further(view: View) -> int:
+    """How much more to reduce a small copy, for an engine that takes large frames whole."""
+    return reduction(view.frame) // view.scale
 
 
 def _whole_luma(pixels: Pixels, samples: Samples, view: View) -> np.ndarray:
     luma = pixels.unpack(samples, View.of(view.frame, view.scale, view.by_field, view.subsampling))
-    return unfold(luma[0]) if view.by_field else luma[0]
+    return reduce(unfold(luma[0]) if view.by_field else luma[0], _further(view))
 
 
 def _tracks(a: np.ndarray, b: np.ndarray, flows: Flows, view: View, gap: int) -> Tracks:
-    rows, columns = (-(-side // CELL) for side in a.shape)
-    flow = flows.ahead[:, :rows, :columns]
+    rows, columns = (-(-side // CELL) for side in view.small_size)
+    flow = flows.ahead[:, :rows, :columns] / _further(view)
     if view.by_field:
         flow = flow[:, : -(-rows // 2)] * np.reshape([1, 2], (2, 1, 1))
     tracks = weave.follow(a, b, flow)
@@ -145,7 +152,7 @@ def _link(
 ) -> weave.Link:
     edge = np.full(3, np.nan)
     if a is not None and b is not None:
-        x, y, width, height = (round(side / view.scale) for side in view.area)
+        x, y, width, height = (round(side / reduction(view.frame)) for side in view.area)
         edge = weave.edge_move(a, b, (x, y, width, height)) / gap
     return weave.link(before, tracks, edge)
 
@@ -160,11 +167,12 @@ def _steadied(
 ) -> Restored:
     pose, on_film = weave.displacement(links, position)
     shift, turn = _LARGEST_SHIFT * view.size[0], _LARGEST_TURN * np.hypot(*view.size) / 2
-    pose = strength * np.clip(pose * view.scale, [-shift, -shift, -turn], [shift, shift, turn])
+    scale = reduction(view.frame)
+    pose = strength * np.clip(pose * scale, [-shift, -shift, -turn], [shift, shift, turn])
     if np.abs(pose).max() < _LEAST_MOVE:
         # Later frames may still read this one, and the caller is free to write on what it gets.
         return replace(own, frame=picture_of(own.frame).edited())
-    path = np.cumsum([np.zeros(3), *(link.move for link in links)], 0) * view.scale
+    path = np.cumsum([np.zeros(3), *(link.move for link in links)], 0) * scale
     layers = [(own.frame, pose)] + [
         (others[lag].frame, pose + path[position + lag] - path[position])
         for lag in sorted(others, key=abs)
