@@ -22,18 +22,20 @@ from ofr_sdk.analysis.tracking import Tracks, shared, track
 PAST, AHEAD = 40, 16
 """The links on each side that `displacement` can use."""
 
+_FEWEST_LINKS = 3  # from which weave can be told from motion
 _GRID = (12, 9)  # the squares that are followed, across and down
 _RIM = 16  # pixels from the outermost centres to the edge
 _SCENERY_SLACK = 2.5  # on the variance of a move, since scenery at many depths moves unevenly
 _SUBJECT_VOTE = 0.05  # for what does not move with most of the picture
 
 _EDGE_SQUARES = 12  # along each side of the picture
-_EDGE_KEPT = 48  # of those and the squares in the margins, for each direction
+_EDGE_KEPT = 56  # of those and the squares in the margins, for each direction
 _EDGE_CONTRAST = 0.15  # levels are clipped this far from blank film, which leaves only outlines
 _EDGE_SEARCH = 0.05  # the share of the frame's height by which the film may jump
 _EDGE_ERROR = 0.15  # pixels; an edge that is measured worse than this is no evidence
 _EDGE_SEEN = 0.75  # the share of the links in which it must show
 _EDGE_STILL = 0.04  # pixels; an edge that moves less is a transfer's bar or the scanner's own mask
+_TREMBLE = 0.3  # pixels RMS, by which the picture may move against the edges and still be steadied
 
 _JUMP = 5.0  # a move is a jump if it is this many times four fifths of those around it
 _JUMP_REACH = 10  # links on each side
@@ -121,7 +123,7 @@ def edge_move(a: np.ndarray, b: np.ndarray, box: tuple[int, int, int, int]) -> n
 
 def displacement(links: Sequence[Link], position: int) -> Displacement:
     """The weave of one frame, from the links around it, of which `position` precede it."""
-    if len(links) < 2:
+    if len(links) < _FEWEST_LINKS:
         return Displacement(np.zeros(3), np.zeros(3, bool))
     # An even pan is no weave, so the sum may start from any speed.
     moves = np.cumsum([each.bend for each in links], 0)
@@ -134,7 +136,10 @@ def displacement(links: Sequence[Link], position: int) -> Displacement:
             # Where the edge was lost, the picture stands in, less the camera's own motion.
             lead = np.median((moves - edges)[seen[:, part], part])
             film = np.where(seen[:, part], edges[:, part], moves[:, part] - lead)
-            pose[part] = _jitter(film, position, _FILM)
+            # A slight tremble against the edges was printed in, or is their error. More is a hand.
+            rest = moves[:, part] - film
+            slight = 1 / (1 + (trends.roughness(rest.cumsum()) / _TREMBLE) ** 4)
+            pose[part] = _jitter(film, position, _FILM) + slight * _jitter(rest, position, _CAMERA)
         else:
             pose[part] = _jitter(moves[:, part], position, _CAMERA)
     return Displacement(pose, on_film)

@@ -125,6 +125,8 @@ class PartWriter:
             }
             if restored.area_doubtful:
                 row["area_doubtful"] = True
+            if restored.transform:
+                row["transform"] = [round(entry, 7) for entry in restored.transform]
             if restored.repairs:
                 self._repairs.append(repairs.table_of(index, restored.repairs))
             if MASKS in self._tracks:

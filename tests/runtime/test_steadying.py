@@ -4,7 +4,7 @@ import av
 import numpy as np
 import pytest
 from support import weave
-from support.films import OFF
+from support.films import OFF, load, save
 from support.overscan import barred, strip
 from support.shots import psnr, restored
 
@@ -186,3 +186,12 @@ def test_any_size_and_length(shape, interlaced):
 def test_a_strength_out_of_range_is_named():
     with pytest.raises(SettingError, match="stabilise"):
         Restorer(stabilise=2)
+
+
+def test_a_job_records_each_transform(tmp_path):
+    frames = np.uint8(255 * weave.filmed(weave.weave(6), "still", SMALL, 0))
+    record = steadier().restore_file(save(tmp_path / "in.mkv", frames), tmp_path / "out.mkv")
+    done = steadied(frames)
+    np.testing.assert_array_equal(load(tmp_path / "out.mkv"), [item.frame for item in done])
+    recorded = [row["transform"] for row in record["frames"]]
+    np.testing.assert_allclose(recorded, [item.transform for item in done], atol=1e-6)
