@@ -19,6 +19,7 @@ PAST, AHEAD = flashes.PAST, 2
 
 _REACH = 3  # frames that are compared across a cut; a flash or a blotch may be shown twice
 _THUMBNAIL = (64, 48)
+_MIDDLE = (0.28, 0.22, 0.52, 0.56)  # is picture in any scan, even beside a sound track
 _SAME_SHOT = 0.55  # the likeness from which two frames are of one shot
 _SAME_SHOT_ALIGNED = 0.6  # the same after warping, which makes any two frames a little alike
 _LEVEL_JUMP = 0.3  # a change of level that no shot holds
@@ -47,6 +48,19 @@ def judge(
         return False, True
     continues = any(_same_shot(before, own) for before in past[: -_REACH - 1 : -1])
     return not (continues or any(_same_shot(last, after) for after in later)), False
+
+
+def changes_in_the_middle(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether two thumbnails may be alike only for the borders that they share."""
+    return not _same_shot(*(within(thumbnail, _MIDDLE) for thumbnail in (a, b)))
+
+
+def within(thumbnail: np.ndarray, shares: Sequence[float]) -> np.ndarray:
+    """The pixels of a thumbnail that lie wholly in a box: x, y, width and height, from 0 to 1."""
+    size = np.array(thumbnail.shape[::-1])
+    left, top = np.ceil(size * shares[:2]).astype(int)
+    right, bottom = np.floor(size * np.add(shares[:2], shares[2:])).astype(int)
+    return thumbnail[top : max(bottom, top + 1), left : max(right, left + 1)]
 
 
 def _same_shot(a: np.ndarray, b: np.ndarray) -> bool:

@@ -22,8 +22,13 @@ _SLACK = 2  # frames for which a comparison is left to run, before its result is
 
 
 class Cuts(Step):
-    """Marks the frames that start a shot, and those that are flashes."""
+    """Marks the frames that start a shot, and those that are flashes.
 
+    Bars and perforations look the same in every shot. So when the middle of the frame changes, the
+    picture area is looked for at once, and the frame is judged again by that alone.
+    """
+
+    before = 1
     after = delay = cuts.AHEAD
     every_frame = True
 
@@ -33,10 +38,16 @@ class Cuts(Step):
         self._shot: deque[np.ndarray] = deque(maxlen=cuts.PAST)
 
     def work(self, frame: Frame, near: Near) -> None:
-        own, *later = (near[lag].small.result().thumbnail for lag in sorted(near))
         if frame.index in self._decisions.added_cuts:  # judge it as a stream's first frame is
             self._shot.clear()
-        frame.cut, frame.flash = cuts.judge(list(self._shot), own, later)
+        past = list(self._shot)
+        own, *later = (near[lag].small.result().thumbnail for lag in range(max(near) + 1))
+        frame.cut, frame.flash = cuts.judge(past, own, later)
+        continues = past and not (frame.cut or frame.flash)
+        if continues and cuts.changes_in_the_middle(past[-1], own) and (box := _bordered(near)):
+            inside = [cuts.within(thumbnail, box) for thumbnail in (*past, own, *later)]
+            count = len(past)
+            frame.cut, frame.flash = cuts.judge(inside[:count], inside[count], inside[count + 1 :])
         if frame.cut:
             self._shot.clear()
         if not frame.flash:
@@ -114,6 +125,21 @@ class Survey(Step):
         indices = [other for other in self._changes if other <= index + repeats.REACH]
         changes = [self._changes[other].result() for other in indices]
         return repeats.is_repeat(changes, indices.index(index))
+
+
+def _bordered(near: Near) -> tuple[float, ...] | None:
+    """The picture's box as shares of the frame, if this frame or the one before shows borders."""
+    view = near[0].view
+    if view.size != view.frame:
+        return None
+    height, width = view.frame
+    for lag in (0, -1):
+        found = _area([near[lag].small.result()], view)
+        if found and found.box != view.area:
+            x, y, across, down = np.divide(found.box, (width, height, width, height))
+            # Each field of a folded frame runs from an end to the middle.
+            return (x, y / 2, across, down / 2) if view.by_field else (x, y, across, down)
+    return None
 
 
 def _change(first: Small, second: Small) -> repeats.Change:

@@ -14,6 +14,12 @@ def surveyed(frames):
     return list(restorer.process(list(frames), details=True, survey=True))
 
 
+def gain(result, frames, clean, specks):
+    """By how many dB the usual frame's specks were mended."""
+    each = zip(result, frames, clean, specks, strict=True)
+    return np.median([psnr(a[at], true[at]) - psnr(b[at], true[at]) for a, b, true, at in each])
+
+
 @pytest.mark.parametrize("scan", [{}, {"overscan": 0, "track": "density"}])
 def test_perforations_do_not_hide_a_cut(scan):
     shots = [shot(5, (128, 176), photo) for photo in ("coins", "camera", "moon", "brick")]
@@ -31,7 +37,7 @@ def test_the_area_is_found_after_a_fade_from_black():
 
 @pytest.mark.parametrize("holds", [[5], [12], [12, 1, 7]])
 def test_held_frames_are_repaired_within_the_delay(restorer, holds):
-    clean = shot(7, (64, 80))
+    clean = shot(7)
     frames, specks = dirty(clean, grain=0.01, specks=1)
     order = np.repeat(np.arange(7), np.resize(holds, 7))
     coding = np.random.default_rng(1).normal(0, 0.002, frames[order].shape).astype(np.float32)
@@ -41,9 +47,7 @@ def test_held_frames_are_repaired_within_the_delay(restorer, holds):
         assert count - len(done) <= restorer.delay
     done += restorer.flush(details=True)
     assert [item.repeat for item in done] == list(np.diff(order, prepend=-1) == 0)
-    result, marked = np.stack([item.frame for item in done]), specks[order]
-    truth = clean[order][marked]
-    assert psnr(result[marked], truth) > psnr(frames[order][marked], truth) + 15
+    assert gain([item.frame for item in done], frames[order], clean[order], specks[order]) > 15
 
 
 def test_drawings_on_twos_lose_the_dirt_of_each_exposure(restorer):
@@ -51,7 +55,8 @@ def test_drawings_on_twos_lose_the_dirt_of_each_exposure(restorer):
     clean = np.repeat(drawings, 2, 0)
     frames, specks = dirty(clean, grain=0.008, specks=2)
     result = restored(restorer, frames)
-    assert psnr(result[specks], clean[specks]) > psnr(frames[specks], clean[specks]) + 12
+    for exposure in (np.s_[0::2], np.s_[1::2]):
+        assert gain(*(np.array(x)[exposure] for x in (result, frames, clean, specks))) > 15
     assert np.abs(result - frames)[~specks].mean() < 0.003
 
 
