@@ -35,7 +35,6 @@ class NewerFormat(ValueError):
 def written(manifest: Manifest, digests: Mapping[str, str]) -> bytes:
     """The stored form of a manifest whose graphs have these hashes."""
     data = {"format_version": FORMAT_VERSION} | asdict(manifest) | {"graphs": dict(digests)}
-    data["traits"]["motion"] = "graphs" if manifest.traits.motion == "graphs" else "host"
     return json.dumps(data, indent=1).encode()
 
 

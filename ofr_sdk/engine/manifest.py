@@ -77,7 +77,7 @@ class Traits:
     multiple: Annotated[int, Meta(ge=8, le=256)] = 8
     """Frames are padded to a multiple of this, and to at least `min_size`."""
     min_size: Annotated[int, Meta(ge=8, le=1024)] = 16
-    motion: str = "host"
+    motion: Annotated[str, Meta(pattern=r"\A(host|graphs)\Z")] = "host"
     """Who finds the network's flow: the "host", or the engine's own "graphs"."""
     flow: Preset = PRESETS["dis-fast"]
     """The settings of the host's flow. The deflicker needs it even if the network does not."""
@@ -108,16 +108,6 @@ class Traits:
     """How the authors pad: "reflect" on the right and below, or "centre" on mid-grey."""
     working_bytes: Annotated[int, Meta(ge=0, le=2**24)] = 0
     """What the stages need inside, in float32, for each pixel they see. 0: too little to count."""
-
-    def __post_init__(self) -> None:
-        # For callers that still give or read a preset's name as `motion`.
-        if self.motion in PRESETS:
-            object.__setattr__(self, "flow", PRESETS[self.motion])
-        elif self.motion == "host":
-            names = [name for name, preset in PRESETS.items() if preset == self.flow]
-            object.__setattr__(self, "motion", [*names, "host"][0])
-        elif self.motion != "graphs":
-            raise ValueError(f"motion is {self.motion!r}, not host or graphs")
 
     def padded(self, height: int, width: int) -> tuple[int, int]:
         """The size to which frames of this size are padded."""

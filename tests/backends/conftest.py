@@ -1,8 +1,10 @@
 import pytest
+from support.seeded_networks import seeded
 from support.stand_in_driver import StandInDriver
 from support.stand_in_libraries import StandInLibraries
 
 from ofr_sdk.engine import Engine
+from ofr_sdk.export.exporter import export
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +28,12 @@ def engine_file():
 def scanning():
     """An engine whose two passes each hold a scan."""
     return Engine.load("mgfrofr.fp16")
+
+
+@pytest.fixture(scope="session", params=["mgfrofr", "dart", "mambaofr", "rtn"])
+def paper_engine(request):
+    """In FP16, with flow at half size, since at 2K RAFT's full volume is past 2^31 elements."""
+    return export(seeded(request.param, "paper", flow_scale=2), fp16=True)
 
 
 @pytest.fixture

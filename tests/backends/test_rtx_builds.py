@@ -1,85 +1,96 @@
 """Real TensorRT-RTX builds. A plan that builds has not thereby been shown to run."""
 
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import tensorrt_rtx as trt
 import torch
 from support.kernel_checks import warp_inputs
 from support.node_graphs import node_graph
-from support.seeded_networks import seeded
 
+from ofr_sdk.backends import GPU_BACKENDS, open_runner
+from ofr_sdk.backends.agreement import TOLERANCE
 from ofr_sdk.backends.cache import PlanCache
 from ofr_sdk.backends.cuda.context import Gpu
 from ofr_sdk.backends.requirements import has_driver
+from ofr_sdk.backends.self_check import self_check
 from ofr_sdk.backends.tensorrt.builder import build_plan
-from ofr_sdk.backends.tensorrt.plans import Plans
+from ofr_sdk.backends.tensorrt.plans import Plans, run_builder
 from ofr_sdk.cli import main
 from ofr_sdk.engine import Engine
+from ofr_sdk.engine.file import shipped_names
 from ofr_sdk.errors import BackendError
-from ofr_sdk.export.exporter import export
-from ofr_sdk.training.networks.anchor import Anchor, AnchorConfig
 
 PLAN_MAGIC = b"vtrt"
+TURING = Gpu(0, "Turing", 75, 13000)
 
 
-def ofr_build(engine_file, size, folder, capsys):
-    arguments = ["--backend", "tensorrt-rtx", "--size", size, "--cache-dir", str(folder)]
-    assert main(["build", str(engine_file), *arguments]) == 0
-    paths = [Path(line) for line in capsys.readouterr().out.splitlines()]
-    assert sorted(paths) == sorted(folder.iterdir())
-    assert [path.name.partition("-")[0] for path in paths] == list(Engine.load(engine_file).graphs)
-    assert all(path.read_bytes().startswith(PLAN_MAGIC) for path in paths)
-    return paths
+def built(engine, gpu, size=(1560, 2048)):
+    """Every plan of an engine, built in this process, which saves starting one for each."""
+    plans = Plans(engine, "tensorrt-rtx", gpu, PlanCache())
+    with mock.patch("ofr_sdk.backends.tensorrt.plans.run_builder", partial(build_plan, trt)):
+        found = [plans.build(part) for d in plans.divisions(size).values() for part in d.parts]
+    assert len(found) >= len(engine.manifest.stages)
+    assert all(plan.startswith(PLAN_MAGIC) for plan in found)
+    return found
 
 
-def export_and_build(network, size, folder, capsys):
-    export(network, fp16=True).save(folder / "engine.ofr")
-    return ofr_build(folder / "engine.ofr", size, folder / "plans", capsys)
+def test_ofr_build_makes_the_fp16_plans_once(tmp_path, capsys):
+    def ofr_build():
+        options = ["--backend", "tensorrt-rtx", "--size", "2048x1556", "--cache-dir", str(tmp_path)]
+        assert main(["build", "fast", *options]) == 0
+        return {
+            Path(line): Path(line).stat().st_mtime_ns for line in capsys.readouterr().out.split()
+        }
+
+    written = ofr_build()
+    assert sorted(written) == sorted(tmp_path.iterdir())
+    assert ofr_build() == written
+    plans = Plans(Engine.load("fast.fp16"), "tensorrt-rtx", None, PlanCache(tmp_path))
+    for division in plans.divisions(min(plans_size(written))).values():
+        assert all(plans.path(part) in written for part in division.parts)
 
 
-def test_compact_dart_builds_at_2k_and_is_cached(engine_file, tmp_path, capsys):
-    paths = ofr_build(engine_file, "2048x1556", tmp_path, capsys)
-    written = [path.stat().st_mtime_ns for path in paths]
-    assert ofr_build(engine_file, "2048x1556", tmp_path, capsys) == paths
-    assert [path.stat().st_mtime_ns for path in paths] == written
+def plans_size(paths):
+    return {tuple(map(int, path.name.split("-")[1].split("x")))[::-1] for path in paths}
 
 
-def test_compact_mgfrofr_with_anchor_builds_at_2k(tmp_path, capsys):
-    network = seeded("mgfrofr", "compact")
-    network.corrector = Anchor(AnchorConfig())
-    assert len(export_and_build(network, "2048x1556", tmp_path, capsys)) == 6
-
-
-def test_the_steered_median_builds_at_2k(tmp_path, capsys):
-    assert len(export_and_build(seeded("fast", "compact"), "2048x1556", tmp_path, capsys)) == 2
+@pytest.mark.parametrize("name", shipped_names())
+def test_a_shipped_engine_builds_for_turing_and_for_later_gpus(name):
+    engine = Engine.load(name).for_gpu()
+    assert built(engine, TURING) != built(engine, None)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", ["mgfrofr", "dart", "mambaofr", "rtn"])
-def test_paper_size_builds_at_2k(model, tmp_path, capsys):
-    """With flow at half size: at full size, RAFT's correlation volume is past TensorRT's limit."""
-    network = seeded(model, "paper", flow_scale=2)
-    assert len(export_and_build(network, "2048x1556", tmp_path, capsys)) == 8
+@pytest.mark.parametrize("name", shipped_names())
+def test_its_fp32_form_builds_too(name):
+    assert built(Engine.load(name), TURING) != built(Engine.load(name), None)
 
 
-def test_turing_gets_a_plan_of_its_own(engine):
-    turing, any_later = (
-        Plans(engine, "tensorrt-rtx", gpu, PlanCache()).get("warp", (64, 64))
-        for gpu in (Gpu(0, "Turing", 75, 13000), None)
-    )
-    assert turing.startswith(PLAN_MAGIC) and turing != any_later
+@pytest.mark.slow
+def test_a_paper_size_engine_builds_at_2k(paper_engine):
+    size = paper_engine.manifest.traits.padded(1556, 2048)
+    assert built(paper_engine, TURING, size) != built(paper_engine, None, size)
 
 
-def test_a_graph_that_does_not_parse_gives_one_line(engine):
-    broken = Engine(engine.manifest, engine.graphs | {"warp": b"not a graph"}, "broken.ofr")
-    with pytest.raises(BackendError, match=r"^broken.ofr: cannot build .* stage warp .*parse.*\Z"):
-        Plans(broken, "tensorrt-rtx", None, PlanCache()).get("warp", (64, 64))
+def test_turings_products_agree_with_the_cpu(driver, libraries):
+    driver.architecture = 75
+    runner = open_runner(Engine.load("mgfrofr.fp32"), "tensorrt-rtx")
+    runner.prepare(32, 48)
+    assert max(self_check(runner, (32, 48)).values()) < TOLERANCE["fp32"] / 3
 
 
-def test_a_tensor_past_two_to_the_31_elements_is_refused(engine):
-    with pytest.raises(BackendError, match=r"past TensorRT's 2\^31 elements"):
-        Plans(engine, "tensorrt-rtx", None, PlanCache()).get("fuse", (2**16, 2**15))
+def test_a_graph_that_does_not_parse_gives_one_line():
+    with pytest.raises(BackendError, match=r"^[^\n]*the graph does not parse.*\Z"):
+        run_builder(b"not a graph", {"backend": "tensorrt-rtx"})
+
+
+@pytest.mark.parametrize("backend", GPU_BACKENDS)
+def test_a_tensor_past_two_to_the_31_elements_is_refused(engine, libraries, backend):
+    with pytest.raises(BackendError, match=r"past the limit of 2\^31 elements"):
+        open_runner(engine, backend).prepare(2**16, 2**15)
 
 
 def test_tensorrt_refuses_a_network_whose_plugin_was_not_used():

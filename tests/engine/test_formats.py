@@ -78,7 +78,7 @@ def test_format_2_stores_settings_that_no_preset_has(tmp_path):
     old = Engine.load(OLD)
     traits = old.manifest.traits
     flow, strengths = replace(traits.flow, stride=7), replace(traits.strengths, grain=0)
-    traits = replace(traits, motion="host", flow=flow, strengths=strengths)
+    traits = replace(traits, flow=flow, strengths=strengths)
     made = Engine(replace(old.manifest, traits=traits), old.graphs)
     made.save(tmp_path / "e.ofr")
     read = Engine.load(tmp_path / "e.ofr")
@@ -101,7 +101,7 @@ ODD = [
     ("traits/value_range", [1, 0], "value_range"),
     ("traits/value_range", [0, float("nan")], "value_range"),
     ("traits/value_range", [0], "value_range"),
-    ("traits/motion", "raft", "raft"),
+    ("traits/motion", "raft", "motion"),
     ("traits/motion", "graphs", "flow_iterations"),
     ("traits/channels", 3, "channels"),
     ("traits/multiple", 0, "multiple"),

@@ -1,4 +1,4 @@
-"""The plugins on TensorRT-RTX's real bindings, which share TensorRT's plugin classes."""
+"""The plugins on real bindings: TensorRT-RTX's here, and full TensorRT's in test_full_bindings."""
 
 import gc
 import subprocess
@@ -7,9 +7,9 @@ import sys
 import numpy as np
 import onnxruntime as ort
 import pytest
-import tensorrt_rtx as trt
 import torch
 from support import kernel_checks as checks
+from support.bindings import trt
 from support.node_graphs import node_graph
 
 from ofr_sdk.export.graphs.bodies import PLUGIN
@@ -154,6 +154,17 @@ def test_only_linear_maps_with_float32_weights_and_flow_are_accepted(
         assert accepts(position, trt.float16 if kind == trt.float32 else trt.float32) == (
             position == 0
         )
+
+
+if trt.__name__ != "tensorrt_rtx":  # which must never know of our plugins
+
+    def test_the_real_registry_finds_each_creator_once():
+        for _ in range(2):
+            tensorrt_plugins.register(trt)
+        names = [creator.name for creator in trt.get_plugin_registry().all_creators]
+        assert sorted(set(names) & CREATORS.keys()) == sorted(n for n in names if n in CREATORS)
+        for name, creator in CREATORS.items():
+            assert trt.get_plugin_registry().get_creator(name, "1", "ofr") is creator
 
 
 # RTX aborts once a plugin has been created for it, so this leaves at that moment.

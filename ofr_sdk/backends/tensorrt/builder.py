@@ -23,7 +23,7 @@ def build_plan(trt: Any, graph: bytes, request: dict[str, Any]) -> bytes:
     """`request["shapes"]` gives each input's smallest shape, and its largest, to tune for."""
     log = shared_log(trt)
     builder = trt.Builder(log.logger)
-    network, _parser = _parse(trt, builder, log, graph)  # the parser owns the weights
+    network, _parser = parse(trt, builder, log, graph)  # the parser owns the weights
     if request["backend"] == "tensorrt":
         _check_plugins(trt, network, graph)
     config = builder.create_builder_config()
@@ -43,7 +43,8 @@ def build_plan(trt: Any, graph: bytes, request: dict[str, Any]) -> bytes:
     return bytes(plan)
 
 
-def _parse(trt: Any, builder: Any, log: TrtLog, graph: bytes) -> tuple[Any, Any]:
+def parse(trt: Any, builder: Any, log: TrtLog, graph: bytes) -> tuple[Any, Any]:
+    """The graph as TensorRT's network, and the parser, which must outlive it."""
     # Precision is whatever the graph says. TensorRT 10 has to be told so; 11 knows no other way.
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, log.logger)

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from ofr_sdk.backends.cache import PlanCache
 from ofr_sdk.backends.cuda.parts import Division, Part, divide
 from ofr_sdk.backends.requirements import require, require_gpu
+from ofr_sdk.backends.tensorrt.turing import with_half_products
 from ofr_sdk.engine import Engine
 from ofr_sdk.errors import BackendError
 
@@ -52,7 +53,11 @@ class Plans:
     def divisions(self, size: tuple[int, int]) -> dict[str, Division]:
         """Each stage's parts at this padded size. Full TensorRT keeps the scans, as plugins."""
         at_scans, stages = self.backend != "tensorrt", self.engine.manifest.stages
-        return {stage: divide(self.engine, stage, size, at_scans) for stage in stages}
+        divisions = {stage: divide(self.engine, stage, size, at_scans) for stage in stages}
+        if self._target.get("turing"):
+            for steps in (division.steps for division in divisions.values()):
+                steps[:] = [with_half_products(s) if isinstance(s, Part) else s for s in steps]
+        return divisions
 
     def path(self, part: Part) -> Path:
         return self.cache.path(*self._entry(part))
