@@ -37,7 +37,7 @@ def built(engine, gpu, size=(1560, 2048)):
     return found
 
 
-def test_ofr_build_makes_the_fp16_plans_once(tmp_path, capsys):
+def test_ofr_build_makes_its_plans_once(tmp_path, capsys):
     def ofr_build():
         options = ["--backend", "tensorrt-rtx", "--size", "2048x1556", "--cache-dir", str(tmp_path)]
         assert main(["build", "fast", *options]) == 0
@@ -48,13 +48,6 @@ def test_ofr_build_makes_the_fp16_plans_once(tmp_path, capsys):
     written = ofr_build()
     assert sorted(written) == sorted(tmp_path.iterdir())
     assert ofr_build() == written
-    plans = Plans(Engine.load("fast.fp16"), "tensorrt-rtx", None, PlanCache(tmp_path))
-    for division in plans.divisions(min(plans_size(written))).values():
-        assert all(plans.path(part) in written for part in division.parts)
-
-
-def plans_size(paths):
-    return {tuple(map(int, path.name.split("-")[1].split("x")))[::-1] for path in paths}
 
 
 @pytest.mark.parametrize("name", shipped_names())

@@ -1,6 +1,7 @@
 """The GPU tests and the GPU benchmark: python tests/gpu
 
-It runs from a bare checkout, and needs only torch, cuda-python, OpenCV and NumPy.
+It runs from a bare checkout, and needs only torch, cuda-python, OpenCV, NumPy, msgspec and
+safetensors. The steps for a back end whose library is not installed are skipped.
 """
 
 import argparse
@@ -9,7 +10,7 @@ import os
 import sys
 import tempfile
 import traceback
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -31,7 +32,12 @@ def rehearsal(stack):
     from support.stand_in_driver import StandInDriver
     from support.stand_in_torch import stand_in_torch
 
-    stack.enter_context(stand_in_torch(stack.enter_context(StandInDriver().installed())))
+    driver = stack.enter_context(StandInDriver().installed())
+    stack.enter_context(stand_in_torch(driver))
+    with suppress(ImportError):  # as on a bare machine
+        from support.stand_in_libraries import StandInLibraries
+
+        stack.enter_context(StandInLibraries(driver).installed())
 
 
 def main():
@@ -68,6 +74,8 @@ def main():
             try:
                 figures = step(args.rehearse)
                 results[name] = "rehearsed" if args.rehearse else figures or "passed"
+            except checks.NotInstalled as reason:
+                results[name] = f"skipped: {reason}"
             except Exception:  # time on a GPU is too dear to stop at the first fault
                 results[name] = "FAILED\n" + traceback.format_exc()
                 failures += 1

@@ -1,4 +1,4 @@
-"""Each GPU target beside its baseline. Weights are seeded, since speed does not depend on them."""
+"""Each GPU target beside its baseline. Paper-size weights are seeded, which costs the same."""
 
 import time
 from functools import partial
@@ -7,17 +7,17 @@ from unittest import mock
 import numpy as np
 import torch
 import torch.nn.functional as F
-from checks import device, paper_network
+from checks import BACKENDS, colour_film, device, paper_network, shipped
 from support import conformance, kernel_checks
-from support.seeded_networks import seeded
 
 from ofr_sdk import Restorer
+from ofr_sdk.backends.probe import made_up
 from ofr_sdk.export.live import kernels as torch_kernels
 from ofr_sdk.export.timing.baseline import as_authors
 from ofr_sdk.export.torch_runner import TorchEngine
 from ofr_sdk.training.networks.layers import operators
 
-WARM_UP = 4  # frames
+WARM_UP, FILM_LENGTH = 4, 144  # frames
 
 
 def seconds(function, repeats=1):
@@ -115,22 +115,20 @@ def paper_size(model, rehearsal):
 
     figures["eager"] = frame_rate(eager, frames, rehearsal)
     return rounded(
-        figures | {"times eager (target 4)": figures["frames a second"] / figures["eager"]}
+        figures | {"times eager (target 8)": figures["frames a second"] / figures["eager"]}
     )
 
 
-def default_model(rehearsal):
-    """8-bit frames from the host and back, with all that the scheduler does there."""
-    count, size = (3, (24, 32)) if rehearsal else (96, (1556, 2048))
-    frames = [np.uint8(255 * frame.clip(0, 1)) for frame in conformance.film(count, *size)]
-    restorer = Restorer(TorchEngine(seeded("dart", "compact")), backend="cuda")
-    figures = {"frames a second (target 48)": frame_rate(through(restorer), frames, rehearsal)}
+def default_model(backend, size, target, rehearsal):
+    """10-bit RGB frames from the host and back, through the whole path with its defaults."""
+    restorer = shipped("dart", backend)
+    frames = colour_film(3, 32, 48) if rehearsal else colour_film(FILM_LENGTH, *size)
+    rate = frame_rate(through(restorer), frames, rehearsal)
+    figures = {f"frames a second (target {target})": rate}
     runner = restorer.runner
     for stage, spec in runner.engine.manifest.stages.items():
-        shapes = {name: s.shape_at(*runner.size) for name, s in spec.inputs.items()}
-        tensors = {
-            name: runner.upload(np.zeros(shape, np.float32)) for name, shape in shapes.items()
-        }
+        specs = spec.inputs.items()
+        tensors = {n: runner.upload(made_up(n, s, runner.size)) for n, s in specs}
         figures[f"{stage} ms"] = 1000 * call_time(partial(runner.run, stage, tensors), rehearsal, 9)
     return rounded(figures | {"host threads": restorer.threads})
 
@@ -143,5 +141,10 @@ def steps():
         "benchmark scan 2048x1556": partial(scan, (1556, 2048), 2),
         "benchmark paper mgfrofr": partial(paper_size, "mgfrofr"),
         "benchmark paper dart": partial(paper_size, "dart"),
-        "benchmark default 2048x1556": default_model,
+    } | {
+        f"benchmark default {width}x{height} on {backend}": partial(
+            default_model, backend, (height, width), target
+        )
+        for width, height, target in ((2048, 1556, 100), (4096, 3112, 24))
+        for backend in BACKENDS
     }

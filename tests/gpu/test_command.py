@@ -15,11 +15,10 @@ ABSENT = [
     "onnxruntime",
     "onnxscript",
     "pytest",
-    "safetensors",
     "tensorrt_rtx",
     "tqdm",
 ]
-# As on a machine with a bare checkout and four packages.
+# As on a machine with a bare checkout and six packages.
 BARE = f"""
 import runpy, sys
 sys.modules.update(dict.fromkeys({ABSENT}))
@@ -28,17 +27,9 @@ runpy.run_path(sys.argv.pop(1), run_name="__main__")
 """
 
 
-def rehearse(folder, *options):
-    command = [
-        sys.executable,
-        "-c",
-        BARE,
-        COMMAND,
-        "--rehearse",
-        "--json",
-        "results.json",
-        *options,
-    ]
+def rehearse(folder, *options, bare=True):
+    command = [sys.executable, *["-c", BARE] * bare, COMMAND, "--rehearse"]
+    command += ["--json", "results.json", *options]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     results = json.loads((folder / "results.json").read_text())
@@ -50,9 +41,14 @@ def test_the_scans_steps(tmp_path):
     assert len(rehearse(tmp_path, "-k", "scan")) == 3
 
 
+def test_the_whole_path_on_a_bare_machine(tmp_path):
+    assert rehearse(tmp_path, "-k", "whole path") == ["test whole path on torch"]
+
+
 @pytest.mark.slow
-def test_every_step(tmp_path):
-    assert len(rehearse(tmp_path)) == 15
+@pytest.mark.parametrize(("bare", "steps"), [(True, 17), (False, 32)])
+def test_every_step(tmp_path, bare, steps):
+    assert len(rehearse(tmp_path, bare=bare)) == steps
 
 
 @pytest.mark.slow
