@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ofr_sdk.errors import FrameError
-from ofr_sdk.pictures.arrays import ArrayPicture
-from ofr_sdk.pictures.samples import SamplePicture
+from ofr_sdk.pictures.arrays import ArrayPicture, coding_of_array
+from ofr_sdk.pictures.samples import Coding, SamplePicture
 
 
 def picture_of(frame: Any) -> SamplePicture:
@@ -22,6 +22,15 @@ def picture_of(frame: Any) -> SamplePicture:
 
         return VideoPicture(frame)
     raise FrameError(f"expected a NumPy array or an av.VideoFrame, found {type(frame).__name__}")
+
+
+def copy_of(frame: Any) -> tuple[Any, Coding]:
+    """A copy of a frame that a picture gave, and what its numbers mean."""
+    if isinstance(frame, np.ndarray):
+        return frame.copy(), coding_of_array(frame)
+    from ofr_sdk.pictures.video import coding_of, duplicate
+
+    return duplicate(frame), coding_of(frame)
 
 
 def planes_of(frame: Any) -> list[np.ndarray]:

@@ -22,18 +22,21 @@ class ArrayPicture(SamplePicture):
         if frame.dtype.name not in ("uint8", "uint16", "float16", "float32", "float64"):
             raise FrameError(f"expected uint8, uint16 or float in 0..1, found {frame.dtype}")
         check_size(*frame.shape[:2])
-        floating = frame.dtype.kind == "f"
-        if floating:
+        coding = coding_of_array(frame)
+        if not coding.bits:
             _check_range(frame)
         self._frame = np.array(frame, order="C")
-        coding = Coding(
-            "rgb" if frame.ndim == 3 else "grey", None if floating else 8 * frame.itemsize
-        )
         super().__init__(_components(self._frame), coding, f"{coding.family} {frame.dtype.name}")
 
     def _copy(self) -> tuple[np.ndarray, Sequence[np.ndarray]]:
         frame = self._frame.copy()
         return frame, _components(frame)
+
+
+def coding_of_array(frame: np.ndarray) -> Coding:
+    """What the numbers of a NumPy frame mean."""
+    bits = None if frame.dtype.kind == "f" else 8 * frame.itemsize
+    return Coding("rgb" if frame.ndim == 3 else "grey", bits)
 
 
 def _check_range(frame: np.ndarray) -> None:

@@ -72,7 +72,8 @@ class Coding:
             limit = np.finfo(dtype).max
             return np.clip(_power(values, GAMMA) if self.linear else values, -limit, limit)
         (zero, span), depth = self.levels(0), cv2.CV_8U if dtype.itemsize == 1 else cv2.CV_16U
-        samples = np.minimum(cv2.addWeighted(values, span, values, 0, zero, dtype=depth), self.peak)
+        samples = cv2.addWeighted(values, span, values, 0, zero, dtype=depth)
+        cv2.threshold(samples, self.peak, 0, cv2.THRESH_TRUNC, samples)
         return samples << self.shift if self.shift else samples
 
     def shown(self, samples: np.ndarray, component: int = 0) -> np.ndarray:

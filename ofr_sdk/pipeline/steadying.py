@@ -16,7 +16,7 @@ import numpy as np
 from ofr_sdk.analysis import weave
 from ofr_sdk.analysis.flow import CELL, reduce
 from ofr_sdk.analysis.tracking import Tracks
-from ofr_sdk.pictures import picture_of
+from ofr_sdk.pictures import copy_of
 from ofr_sdk.pictures.fields import unfold
 from ofr_sdk.pictures.view import View, reduction
 from ofr_sdk.pipeline.frame import Flows, Frame, Small
@@ -171,7 +171,7 @@ def _steadied(
     pose = strength * np.clip(pose * scale, [-shift, -shift, -turn], [shift, shift, turn])
     if np.abs(pose).max() < _LEAST_MOVE:
         # Later frames may still read this one, and the caller is free to write on what it gets.
-        return replace(own, frame=picture_of(own.frame).edited())
+        return replace(own, frame=copy_of(own.frame)[0])
     path = np.cumsum([np.zeros(3), *(link.move for link in links)], 0) * scale
     layers = [(own.frame, pose)] + [
         (others[lag].frame, pose + path[position + lag] - path[position])

@@ -15,6 +15,7 @@ import numpy as np
 from ofr_sdk.pictures.view import Box
 
 _LOBES = 4  # of the Lanczos kernel, which keeps grain as sharp at one phase as at another
+_BAND = 32  # the most rows that are filtered together, so that they stay in the cache
 _PHASES = 32  # places are rounded to one part in this many of a pixel
 
 
@@ -66,21 +67,24 @@ def _resampled(plane: np.ndarray, source: np.ndarray, size: tuple[int, int]) -> 
 def _slid(plane: np.ndarray, shifts: np.ndarray, length: int) -> np.ndarray:
     """Rows of this length, in which sample n is the plane's at n + that row's shift."""
     steps = np.round(shifts * _PHASES).astype(int)
-    result = np.empty((len(plane), length), np.float32)
-    for top, bottom in pairwise([0, *(np.flatnonzero(np.diff(steps)) + 1), len(steps)]):
-        whole, phase = divmod(int(steps[top]), _PHASES)
-        left, right = max(0, -whole), max(0, whole + length - plane.shape[1])
+    wholes, phases = np.divmod(steps, _PHASES)
+    left = max(0, _LOBES - int(wholes.min()))
+    right = max(0, int(wholes.max()) + length + _LOBES - plane.shape[1])
+    span = length + 2 * _LOBES
+    result = np.empty((len(plane), span), np.float32)
+    edges = {0, *(np.flatnonzero(np.diff(steps)) + 1), *range(0, len(plane), _BAND), len(plane)}
+    for top, bottom in pairwise(sorted(edges)):
         band = cv2.copyMakeBorder(plane[top:bottom], 0, 0, left, right, cv2.BORDER_REPLICATE)
-        if phase:
-            anchor = _LOBES - 1, 0
-            band = cv2.filter2D(band, -1, _KERNELS[phase], None, anchor, 0, cv2.BORDER_REPLICATE)
-        result[top:bottom] = band[:, whole + left :][:, :length]
-    return result
+        first = left + wholes[top] - _LOBES
+        kernel, anchor = _KERNELS[phases[top]], (_LOBES - 1, 0)
+        cv2.filter2D(band[:, first : first + span], -1, kernel, result[top:bottom], anchor)
+    return result[:, _LOBES:-_LOBES]
 
 
 def _lanczos(fraction: float) -> np.ndarray:
     distance = np.arange(1 - _LOBES, _LOBES + 1) - fraction
     taps = np.sinc(distance) * np.sinc(distance / _LOBES)
+    taps[np.abs(taps) < 1e-9] = 0  # so that a whole shift is an exact copy
     return (taps / taps.sum()).astype(np.float32)[None]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ofr_sdk.pictures import picture_of, planes_of
+from ofr_sdk.pictures import copy_of, planes_of
 from ofr_sdk.pictures.samples import Coding
 from ofr_sdk.pictures.view import Box, View
 from ofr_sdk.repair.resample import Layer, moved, shift, slices
@@ -33,8 +33,7 @@ def steadied(
     Each comes with the pose in which it shows the steady picture. `on_film` says, across and down,
     whether the picture has moved together with its borders, and so may lie outside the area.
     """
-    picture = picture_of(frames[0][0])
-    result, coding = picture.edited(), picture.coding
+    result, coding = copy_of(frames[0][0])
     x, y, width, height = view.area
     x, width = (0, view.frame[1]) if on_film[0] else (x, width)
     y, height = (0, view.frame[0]) if on_film[1] else (y, height)
