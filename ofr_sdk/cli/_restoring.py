@@ -64,7 +64,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("evidence, besides the JSON record").add_argument
     add("--masks", action="store_true", help="a video of dirt (red) and scratches (green)")
     add("--side-by-side", action="store_true", help="a video of before and after")
-    add("--report", action="store_true", help="an HTML page with a timeline and a slider")
+    add("--report", action="store_true", help="an HTML page with the most doubtful repairs")
 
 
 def restorer_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -96,9 +96,10 @@ class Assembly:
             }
             made |= record.summary(rows)
             if self._products.report:
-                from ofr_sdk.jobs.report import write_report
+                from ofr_sdk.jobs.report import stage_report
 
-                write_report(work.path / REPORT, made, work.path / "stills", self._source.reel)
+                paths = [path for path, _ in files.values()]
+                stage_report(work.path / REPORT, made, self._source, paths, self._found(parts))
             work.hold_frames()
             claim = self._claim(parts[-1].stop)  # something may have taken a name meanwhile
             staged = {name: path for name, (path, _) in files.items()}
@@ -188,10 +189,14 @@ class Assembly:
         old = np.empty(0, repairs.ROW) if old is None else old
         kept = [row["index"] for row in claim.kept]
         yield from repairs.of_frames(old, [index for index in kept if index < self._first])
+        yield from self._found(parts)
+        yield from repairs.of_frames(old, [index for index in kept if index > self._first])
+
+    def _found(self, parts: list[Part]) -> Iterator[np.ndarray]:
+        """The tables of this job's own repairs."""
         for part in parts:
             if any(row["repairs"] for row in part.frames):
                 yield np.load(self._work.file(part.start, REPAIRS))
-        yield from repairs.of_frames(old, [index for index in kept if index > self._first])
 
     def _mux(self, track: str, parts: list[Part], timeline: Timeline) -> list[str]:
         output = self._destination.path

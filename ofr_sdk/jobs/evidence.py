@@ -1,8 +1,7 @@
-"""Pictures for reviewing a restoration: masks, before and after, and the report's stills."""
+"""The videos that a job can write beside its output: its masks, and before beside after."""
 
 from __future__ import annotations
 
-import heapq
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from ofr_sdk.media.writing.encoding import Encoding, plan
 from ofr_sdk.pictures.video import FULL, RGB, VideoPicture, colour_views
 
 PREVIEW_SIDE = 1920
-STILLS = 8
 
 
 def preview_size(reel: Reel) -> tuple[int, int]:
@@ -61,30 +59,3 @@ def comparison_frame(before: np.ndarray, after: np.ndarray) -> av.VideoFrame:
 def change(before: np.ndarray, after: np.ndarray) -> float:
     """The root mean square difference, with white at 1."""
     return round(cv2.norm(before, after) / before.size**0.5 / 255, 6)
-
-
-class Stills:
-    """Saves each frame that ranks among the most changed so far.
-
-    A frame that ranks highest in the whole film also does in whichever run restored it.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._best: list[tuple[float, int]] = []
-
-    def offer(self, index: int, amount: float, before: np.ndarray, after: np.ndarray) -> list[Path]:
-        """Returns the files that it wrote."""
-        rank = amount, -index
-        if len(self._best) < STILLS:
-            heapq.heappush(self._best, rank)
-        elif heapq.heappushpop(self._best, rank) is rank:
-            return []
-        files = still_files(self._folder, index)
-        for file, picture in zip(files, (before, after), strict=True):
-            file.write_bytes(cv2.imencode(".jpg", picture[..., ::-1])[1].data)
-        return files
-
-
-def still_files(folder: Path, index: int) -> list[Path]:
-    return [folder / f"{index}-{side}.jpg" for side in ("before", "after")]

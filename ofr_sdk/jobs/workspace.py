@@ -89,7 +89,7 @@ class Workspace:
         elif not (saved.get("sha256") and saved["sha256"] == origin.hash()):
             for path in self.path.glob("parts/*.json"):
                 path.unlink()
-        for name in _OUTPUT, "parts", "stills":
+        for name in _OUTPUT, "parts":
             (self.path / name).mkdir(parents=True, exist_ok=True)
         self._remember(origin)
 

@@ -71,7 +71,6 @@ class PartWriter:
         reel = source.reel
         self._lane = Lane(threads, reel.frame_bytes + 2 * reel.width * reel.height)
         self._frame_lane = Lane(threads, reel.frame_bytes, ordered=False)
-        self._stills = evidence.Stills(work.path / "stills")
         self._part: Part | None = None
         self.last_part: Part | None = None
         """The last that was saved, once the writer has been left."""
@@ -133,11 +132,9 @@ class PartWriter:
                 self._tracks[MASKS].write(evidence.mask_frame(restored.masks, self._reel), index)
             if before is not None:
                 after = evidence.preview(frame, self._reel)
-                row["change"] = amount = evidence.change(before, after)
+                row["change"] = evidence.change(before, after)
                 if COMPARISON in self._tracks:
                     self._tracks[COMPARISON].write(evidence.comparison_frame(before, after), index)
-                if self._products.report:
-                    self._files += self._stills.offer(index, amount, before, after)
             if self._products.drops(restored):
                 row["dropped"] = True
             elif PICTURE in self._tracks:

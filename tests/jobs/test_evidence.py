@@ -1,4 +1,4 @@
-"""The record, the mask and comparison videos, and the report."""
+"""The record, and the mask and comparison videos."""
 
 import hashlib
 import json
@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 from support import films
-from support.ffmpeg import Probe, ffmpeg, pictures
+from support.ffmpeg import Probe, pictures
 
 
 def sha256(path):
@@ -58,38 +58,3 @@ def test_evidence_of_a_replaced_output_goes_with_it(film, unbroken, tmp_path):
     shutil.copytree(unbroken[0].parent, tmp_path / "out")
     films.copier().restore_file(film, tmp_path / "out/out.mkv", overwrite=True)
     assert sorted(p.name for p in (tmp_path / "out").iterdir()) == ["out.mkv", "out.mkv.ofr.json"]
-
-
-def test_the_report_works_in_a_browser_and_keeps_names_as_text(restorer, film, tmp_path):
-    from playwright.sync_api import sync_playwright
-
-    name, title = "<img src=x onerror=alert(1)> $notes & é.mkv", "</td><script>alert(2)</script>"
-    ffmpeg("-i", film, "-c", "copy", "-metadata", f"title={title}", tmp_path / name)
-    record = restorer.restore_file(tmp_path / name, tmp_path / "out.mkv", report=True)
-    report = (tmp_path / "out.mkv.ofr-report.html").rename(tmp_path / "alone.html")
-    worst = sorted(record["frames"], key=lambda row: -row["change"])[:8]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--host-resolver-rules=MAP * ~NOTFOUND"]
-        )
-        page, events, requests = browser.new_page(), [], []
-        for event in "dialog", "pageerror", "console":
-            page.on(event, lambda happened: events.append(happened))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(report.as_uri())
-        assert page.inner_text("h1") == name
-        assert title in page.inner_text("table")
-        ids = page.eval_on_selector_all("#stills figure", "all => all.map(one => one.id)")
-        assert ids == [f"frame-{row['index']}" for row in worst]
-        assert page.evaluate("[...document.images].map(one => one.naturalWidth)") == [64] * 16
-        assert page.get_attribute(".cuts", "d").count("M") == 3
-        pair = page.locator(".pair").first
-        sides = []
-        for share in 0.02, 0.98:
-            pair.click(position={"x": pair.bounding_box()["width"] * share, "y": 60})
-            split = pair.evaluate("one => parseFloat(one.style.getPropertyValue('--split'))")
-            assert split == pytest.approx(100 * share, abs=2)
-            sides.append(pair.screenshot())
-        assert sides[0] != sides[1]
-    assert not events
-    assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
