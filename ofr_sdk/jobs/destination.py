@@ -37,6 +37,8 @@ class Destination:
             self.path = self.path if self.path.is_dir() else self.folder / self.path.name
         if os.path.lexists(self.folder) and not self.folder.is_dir():
             raise MediaError(f"{self.folder}: it exists, and is not a folder")
+        if self._is_among_source():
+            raise MediaError(f"{self.path}: this is the source, which is never written to")
 
     def name(self, index: int) -> str:
         """The file in `folder` that frame `index` goes to."""
@@ -87,6 +89,14 @@ class Destination:
             return None
         work = work_for(self.folder / str(self.pattern or self.name(0)))
         return None if work == work_for(self.path) else work
+
+    def _is_among_source(self) -> bool:
+        """Whether the frames would be taken for the source's own, if only by another padding."""
+        sequence = self._source.sequence
+        if not (sequence and sequence.pattern and self.folder.is_dir()):
+            return False
+        in_its_folder = self.folder.samefile(sequence.files[0].parent)
+        return in_its_folder and sequence.pattern.matches(self.name(0))
 
     def _video_codec(self, codec: str | None) -> str:
         held = HOLDS[self.container or ""]

@@ -183,7 +183,7 @@ def _area(row: Row) -> tuple[list[int] | None, bool]:
 
 def _read(path: Path, rows: bool) -> Record:
     try:
-        record = json.loads(path.read_bytes() if rows else _opening(path))
+        record = _parsed(path.read_bytes() if rows else _opening(path))
         version = record["format_version"]
         if version > FORMAT_VERSION:
             raise MediaError(f"{path}: record format {version} is newer than this release reads")
@@ -197,6 +197,13 @@ def _read(path: Path, rows: bool) -> Record:
     except (ValueError, TypeError, KeyError, RecursionError, msgspec.ValidationError) as error:
         raise MediaError(f"{path}: the record is damaged") from error
     return dict(record)
+
+
+def _parsed(text: bytes) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:  # it is the faster, but refuses names that are not Unicode
+        return json.loads(text)
 
 
 def _opening(path: Path) -> bytes:

@@ -107,6 +107,12 @@ def test_a_reel_that_overlaps_another_does_not_delete_it(copy, reel, out, tmp_pa
     assert pictures_in(out) == pictures_in(reel)
 
 
+def test_new_frames_never_join_the_source(copy, reel):
+    with pytest.raises(MediaError, match="this is the source"):
+        copy(reel, reel / "s_%09d.png", overwrite=True)
+    assert len(list(reel.iterdir())) == 6
+
+
 def test_a_file_that_only_looks_like_evidence_is_left_alone(copy, reel, tmp_path):
     mine = tmp_path / "a.mkv.ofr-report.html"
     mine.write_text("mine")
