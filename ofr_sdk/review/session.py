@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -91,7 +92,7 @@ class Session:
             return reason
         # Even with nothing else to do, this takes stale approvals out of a file edited by hand.
         self.edit(lambda decisions, _: without_approvals(decisions) if reason else decisions)
-        film, decisions = self.film, self.decisions()
+        film, decisions = self.film, replace(self.decisions(), origin=str(self.ledger.path))
         self.applier.start(lambda progress: self._job.run(film, decisions, progress))
         return None
 

@@ -68,6 +68,13 @@ class StoredJob:
             raise
 
     def decisions_path(self, film: Film) -> Path:
+        """The file that the job was run with if it is still there, or else one beside the output.
+
+        A copy of an output never shares the file that lies beside the original.
+        """
+        given = film.record.get("decisions_file")
+        if given and given != film.record["output"]["path"] + DECISIONS and Path(given).is_file():
+            return Path(given)
         return beside(self._output, DECISIONS)
 
     def reason_to_redo(self, film: Film) -> str | None:

@@ -69,10 +69,11 @@ def test_a_viewing_copy_is_shown_over_its_source(review, tmp_path, output):
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
     restorer = Restorer(**films.OFF, area=(8, 4, 40, 32))
-    restorer.restore_file(tmp_path / "in.mkv", tmp_path / output, crop=True, drop_repeats=True)
+    drops = output.endswith(".mkv")
+    restorer.restore_file(tmp_path / "in.mkv", tmp_path / output, crop=True, drop_repeats=drops)
     film, area = review(tmp_path / output).session.film, np.s_[4:36, 8:48]
     assert film.reel.display_matrix
-    assert any(row.get("dropped") for row in film.record["frames"])
+    assert any(row.get("dropped") for row in film.record["frames"]) == drops
     for frame in 13, 2, 15, 6:
         assert np.abs(film.after(frame)[area][..., 1] - frames[frame][area].astype(int)).max() <= 1
 
