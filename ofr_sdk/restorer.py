@@ -15,6 +15,7 @@ import cv2
 from ofr_sdk.backends import open_runner
 from ofr_sdk.decisions import Decisions, changed_frames
 from ofr_sdk.decisions.entries import STRENGTHS
+from ofr_sdk.decisions.model import Given
 from ofr_sdk.engine import Engine
 from ofr_sdk.errors import FrameError, OfrError, SettingError
 from ofr_sdk.pictures import picture_of
@@ -69,7 +70,7 @@ class Restorer:
         grain: float | None = None,
         area: str | Sequence[int] = "auto",
         stabilise: float = 0.0,
-        decisions: Decisions | dict[str, Any] | str | os.PathLike[str] | None = None,
+        decisions: Given = None,
         matte: str | os.PathLike[str] | None = None,
         as_published: bool = False,
         interlaced: bool | None = None,
@@ -84,19 +85,19 @@ class Restorer:
             raise SettingError(
                 "as_published gives the authors' output: it takes no strengths, area or stabilise"
             )
-        self.decisions = Decisions.load(decisions)
         self.matte: Matte | None = None
         if matte is not None:
             from ofr_sdk.media.reading import matte as mattes
 
             self.matte = mattes.Matte(matte)
-        if as_published and (self.matte or changed_frames(Decisions(), self.decisions)):
-            raise SettingError("as_published gives the authors' output: no decisions and no matte")
+        if as_published and self.matte:
+            raise SettingError("as_published gives the authors' output, so it takes no matte")
         if threads is not None and not (isinstance(threads, int) and threads >= 1):
             raise SettingError(f"threads must be a whole number from 1 up, not {threads!r}")
         self.engine = Engine.load(engine)
         self.strengths = replace(self.engine.manifest.traits.strengths, **chosen)
         self.as_published, self.interlaced = as_published, interlaced
+        self.decide(decisions)
         self.threads = threads or usable_cores()
         self._backend, self._device = backend, device
         self._stream: Stream | None = None
@@ -124,6 +125,13 @@ class Restorer:
     def delay(self) -> int:
         """A frame comes out before this many more have gone in."""
         return self._new_scheduler(False).delay
+
+    def decide(self, decisions: Given) -> None:
+        """Take other decisions, or none, for the streams that begin from now on."""
+        loaded = Decisions.load(decisions)
+        if self.as_published and changed_frames(Decisions(), loaded):
+            raise SettingError("as_published gives the authors' output, so it takes no decisions")
+        self.decisions = loaded
 
     def settings(self) -> dict[str, Any]:
         """All that shapes the restored frames, but for the engine, as data for JSON.

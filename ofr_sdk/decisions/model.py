@@ -61,7 +61,7 @@ class Decisions:
         return None if self.origin == _UNNAMED else Path(self.origin).absolute()
 
     @classmethod
-    def load(cls, source: Decisions | dict[str, Any] | str | os.PathLike[str] | None) -> Decisions:
+    def load(cls, source: Given) -> Decisions:
         """From a file, or from what one holds. Raises SettingError with the place and the cause."""
         if isinstance(source, Decisions):
             return source
@@ -182,3 +182,7 @@ class Decisions:
     @cached_property
     def _regions(self) -> Spans[Region]:
         return Spans(self.regions)
+
+
+Given = Decisions | dict[str, Any] | str | os.PathLike[str] | None
+"""Decisions as a caller may give them: the object, its data, its file, or none."""

@@ -34,6 +34,9 @@ from ofr_sdk.media.timing import Timeline
 from ofr_sdk.media.writing.muxing import Excerpt, Muxer
 from ofr_sdk.media.writing.packets import read_packets
 
+_NEW_BACK_END, _AREA_IN_DOUBT = "the back end changed to", "the picture area is in doubt"
+UNUSED_DECISION = "a decision may go unused"
+
 log = logging.getLogger(__name__)
 
 
@@ -75,6 +78,7 @@ class Assembly:
                 f"{output}: its unfinished work was damaged or removed; run this again"
             )
         rows = [row for part in parts for row in part.frames]
+        facts = facts | {"last_duration": rows[-1]["duration"]}
         timeline = self._timed(rows)
         late = [note for track in self._muxers for note in self._mux(track, parts, timeline)]
         late += _area_doubts(rows)
@@ -82,7 +86,7 @@ class Assembly:
             log.warning("%s: %s", self._source.path, note)
         notes = [*facts["notes"], *(note for part in parts for note in part.notes), *late]
         notes += [
-            f"the back end changed to {after.engine['backend']} at frame {after.start}"
+            f"{_NEW_BACK_END} {after.engine['backend']} at frame {after.start}"
             for before, after in pairwise(parts)
             if before.engine["backend"] != after.engine["backend"]
         ]
@@ -220,12 +224,17 @@ class Assembly:
                 raise
 
 
+def is_about_all_parts(note: str) -> bool:
+    """Whether a record's note was drawn from all its parts together, and may not outlast one."""
+    return note.startswith((_NEW_BACK_END, _AREA_IN_DOUBT, UNUSED_DECISION))
+
+
 def _area_doubts(rows: list[record.Row]) -> list[str]:
     """One note for all the frames whose picture may still hold a border."""
     doubtful = [row["index"] for row in rows if row.get("area_doubtful")]
     if not doubtful:
         return []
     return [
-        f"the picture area is in doubt in {len(doubtful)} frames, from frame {doubtful[0]}; "
+        f"{_AREA_IN_DOUBT} in {len(doubtful)} frames, from frame {doubtful[0]}; "
         "--area X,Y,W,H states it"
     ]

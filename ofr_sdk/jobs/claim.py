@@ -196,7 +196,7 @@ class Claim:
         if not os.path.lexists(path):
             return False
         if path.exists():
-            self._sources = self._sources or set(map(identity, self._request.origin.files))
+            self._sources = self._sources or set(map(identity, self._request.inputs))
             if identity(path) in self._sources:
                 raise MediaError(f"{path}: this is the source, which is never written to")
             if not path.is_file():

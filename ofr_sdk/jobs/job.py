@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 from typing import Self
@@ -13,9 +14,9 @@ from typing import Self
 import av
 
 from ofr_sdk import __version__
-from ofr_sdk.errors import MediaError
+from ofr_sdk.errors import MediaError, SettingError
 from ofr_sdk.jobs import evidence, notes, record
-from ofr_sdk.jobs.assembly import Assembly
+from ofr_sdk.jobs.assembly import UNUSED_DECISION, Assembly
 from ofr_sdk.jobs.checksums import Checksums
 from ofr_sdk.jobs.destination import Destination
 from ofr_sdk.jobs.history import history_of, records_beside
@@ -26,6 +27,7 @@ from ofr_sdk.jobs.origin import origin_of
 from ofr_sdk.jobs.rendering import Renderer, Span
 from ofr_sdk.jobs.request import Request
 from ofr_sdk.jobs.restoring import Restoring
+from ofr_sdk.jobs.reuse import Reuse
 from ofr_sdk.jobs.sidecars import COMPARISON, MASKS
 from ofr_sdk.jobs.viewing import viewing_of
 from ofr_sdk.jobs.workspace import Part, Workspace
@@ -80,20 +82,38 @@ class Job:
         checksums = Checksums(restorer.threads)
         origin = self._origin = origin_of(source, checksums)
         settings = record.settings(restorer, options)
-        self._request = Request(origin, restorer.engine, settings, checksums)
+        self._request = Request(
+            origin, restorer.engine, settings, checksums, restorer.decisions, restorer.matte
+        )
         identity = {
             "source": origin.outline,
             "engine": record.engine(restorer) | {"name": None, "path": None},  # mere labels
             "settings": settings,
+            "matte": restorer.matte and restorer.matte.signature,
             "versions": [__version__, av.__version__],  # PyAV's decides the encoders' headers
         }
         self._work = Workspace(destination, identity, checksums)
         self._assembly = Assembly(self._work, self._request, self._products, options.overwrite)
         self._notes = source.notes + losses + notes.header_losses(source, encoding)
+        self._notes += self._checked_marks()
         if destination.container:
             self._notes += self._assembly.notes
         else:
             self._notes += notes.sequence_losses(source, destination.codec)
+
+    def _checked_marks(self) -> list[str]:
+        """Raise if the decisions or the matte are another film's. Returns notes on any doubt."""
+        source, decisions, matte = self._source, self._restorer.decisions, self._restorer.matte
+        size, length = (source.reel.height, source.reel.width), source.expected
+        exact = length if source.sequence else None
+        decisions.check_fit(size, exact)
+        if matte:
+            matte.check_fit(size, exact)
+        try:
+            decisions.check_fit(size, length)
+        except SettingError as error:  # but a video's header may be wrong about its length
+            return [f"{UNUSED_DECISION}: {error}"]
+        return []
 
     def run(self, progress: Progress | None = None) -> record.Record:
         """Do whatever is still to do, and return the record."""
@@ -141,6 +161,7 @@ class Job:
         with self._work.held("divide"):
             self._check()
             self._work.open(self._origin)
+            self._reuse()
             with self._hashing():
                 stop = self._first + (self._total or 0)
                 return self._renderer.spans(self._saved_to(), stop, length)
@@ -155,6 +176,7 @@ class Job:
         earlier = self._check()
         work.open(origin)
         self._announce()
+        self._reuse()
         with self._hashing():
             self._restore(Span(self._first), progress)
         if (changed := origin.has_other_bytes()) or origin.was_written():
@@ -168,6 +190,7 @@ class Job:
             record.heading()
             | {"source": origin.described(), "output": None, "engine": None}
             | {"settings": self._request.settings, "notes": self._notes + doubts}
+            | record.marks(self._restorer)
             | {"history": history}
         )
         if self._request.settings["frames"] == [0, None]:
@@ -182,10 +205,17 @@ class Job:
             if part:
                 self._report(progress, part.stop)
             else:
-                part = self._restore_missing(rest, progress)
+                # Told where to stop, the restorer does not work ahead on frames that are saved.
+                stops = filter(None, (span.stop, self._work.next_start(rest.start)))
+                part = self._restore_missing(replace(rest, stop=min(stops, default=None)), progress)
             if not part or part.last:
                 return
-            rest = Span(part.stop, span.stop, part.before_cut)
+            rest = Span(part.stop, span.stop, part.before_cut, part.next_stamp)
+
+    def _reuse(self) -> None:
+        if self._options.overwrite:
+            engine = record.engine(self._restorer)
+            Reuse(self._work, self._request, self._products, engine).take_over()
 
     def _saved_to(self) -> int:
         """The first frame that has still to be restored."""

@@ -17,6 +17,7 @@ from ofr_sdk.jobs.sidecars import EVIDENCE, RECORD, REPAIRS, beside
 
 _RUN = ("created", "versions", "source", "engine", "settings", "notes", "history")
 """The fields that say how frames were made."""
+_MARKS = ("decisions", "decisions_file", "matte_signature")
 
 
 def joined_record(new: Record, reel: Holding, kept: list[Row], request: Request) -> Record:
@@ -89,7 +90,7 @@ def kept_repairs(reel: Holding, checksums: Checksums) -> np.ndarray | None:
 
 
 def _run(made: Record) -> dict[str, Any]:
-    return {key: made.get(key, []) for key in _RUN}
+    return {key: made.get(key, []) for key in _RUN} | {key: made.get(key) for key in _MARKS}
 
 
 def _ranges(frames: set[int]) -> list[list[int]]:

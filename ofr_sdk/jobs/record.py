@@ -130,6 +130,16 @@ def settings(restorer: Restoring, options: Options) -> dict[str, Any]:
     return dict(json.loads(json.dumps(plain)))  # as it is read back, to compare equal
 
 
+def marks(restorer: Restoring) -> Record:
+    """The fields that hold the decisions, and tell whether the matte is still the same."""
+    decisions, matte = restorer.decisions, restorer.matte
+    return {
+        "decisions": decisions.to_dict() if decisions else None,
+        "decisions_file": decisions.file and str(decisions.file),
+        "matte_signature": matte and matte.signature,
+    }
+
+
 def engine(restorer: Restoring) -> dict[str, Any]:
     """The engine in the form that runs, which on a GPU may not be the one that was named."""
     runner = None if restorer.copies else restorer.runner

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
+from ofr_sdk.decisions import Decisions, changed_frames
 from ofr_sdk.engine import Engine
 from ofr_sdk.engine.file import shipped_names
 from ofr_sdk.jobs.checksums import Checksums
@@ -13,6 +15,7 @@ from ofr_sdk.jobs.holdings import Holding
 from ofr_sdk.jobs.origin import Origin
 from ofr_sdk.jobs.record import Record
 from ofr_sdk.jobs.sidecars import EVIDENCE, beside
+from ofr_sdk.media.reading.matte import Matte
 from ofr_sdk.media.writing.muxing import CONTAINERS
 from ofr_sdk.strengths import Strengths
 
@@ -27,6 +30,13 @@ class Request:
     engine: Engine
     settings: dict[str, Any]
     checksums: Checksums
+    decisions: Decisions
+    matte: Matte | None
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The files of the source and of its matte."""
+        return [*self.origin.files, *(self.matte.files if self.matte else ())]
 
     def difference(self, holding: Holding, stated: Collection[str] | None = None) -> str | None:
         """Why this output is not the one asked for. None if it is, and is whole.
@@ -67,15 +77,29 @@ class Request:
         same_name = made["engine"]["name"] == name and name in shipped_names()
         return same_name and not is_engine_of(made, self.engine)
 
-    def other_settings(self, made: Record, excused: Collection[str] = ()) -> list[str]:
-        """A phrase for each setting, the range aside, that the record has otherwise."""
+    def other_settings(
+        self, made: Record, excused: Collection[str] = (), but: str = ""
+    ) -> list[str]:
+        """A phrase for each setting, but for the range and `but`, that the record has otherwise."""
         old, phrases = made["settings"], []
         for name, value in self.settings.items():
-            if name == "frames" or (old[name] == value if name in old else value in _UNSET):
+            if name in ("frames", "decisions", but) or (
+                old[name] == value if name in old else value in _UNSET
+            ):
                 continue
             # Every engine's own strengths were 1 in the days of format 1.
             if not (name in excused and made["format_version"] == 1 and old.get(name) == 1):
                 phrases.append(f"with {name} {_shown(old.get(name))}, not {_shown(value)}")
+        matte = self.matte
+        if (
+            matte
+            and old.get("matte") == matte.name
+            and made.get("matte_signature") != matte.signature
+        ):
+            phrases.append("before its matte was last changed")
+        # Approvals and notes shape no frame, so the output is still the one that was asked for.
+        if but != "decisions" and changed_frames(decisions_of(made), self.decisions):
+            phrases.append("with other decisions")
         return phrases
 
     def _is_covered_by(self, holding: Holding) -> bool:
@@ -86,6 +110,11 @@ class Request:
         if holding.label.suffix.lower() in CONTAINERS:
             return bool([first, stop] == asked)
         return first <= asked[0] and (stop is None or (asked[1] or stop + 1) <= stop)
+
+
+def decisions_of(made: Record) -> Decisions:
+    """The decisions with which a record's output was made."""
+    return Decisions.from_dict(made["decisions"]) if made.get("decisions") else Decisions()
 
 
 def is_engine_of(made: Record, engine: Engine) -> bool:

@@ -40,6 +40,8 @@ class Part:
     last: bool = False
     before_cut: bool = False
     """Whether the next frame is known to begin a shot."""
+    next_stamp: int | None = None
+    """The timestamp of the frame after it, if that is known and can be sought."""
 
     @property
     def stop(self) -> int:
@@ -138,6 +140,11 @@ class Workspace:
             ):
                 return None
         return part
+
+    def next_start(self, frame: int) -> int | None:
+        """Where the first saved part after this frame begins, whether it is sound or not."""
+        starts = (path.stem for path in self.path.glob("parts/*.json"))
+        return min((int(s) for s in starts if s.isdecimal() and int(s) > frame), default=None)
 
     def parts(self, start: int) -> Iterator[Part]:
         """The unbroken run of finished parts from this frame on."""
