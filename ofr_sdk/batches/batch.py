@@ -13,17 +13,20 @@ from typing import Any, Literal
 
 from ofr_sdk.backends.footprint import free_on_host
 from ofr_sdk.backends.requirements import require_gpu
+from ofr_sdk.batches.decided import ENDING
 from ofr_sdk.batches.tree import FORMAT_OF, Item, survey
 from ofr_sdk.batches.workers import LocalPool, Pool, Result
 from ofr_sdk.errors import BackendError, MediaError, OfrError, SettingError
 from ofr_sdk.jobs.locking import owning
 from ofr_sdk.jobs.options import FORMATS, Options
 from ofr_sdk.jobs.sidecars import work_for
+from ofr_sdk.media.reading.matte import ALPHA
 from ofr_sdk.restorer import usable_cores
 
 SPAN_FRAMES = 2000
 WORKER_BYTES = 6 * 2**30  # what a 4K 16-bit reel may take
 _NOT_FILM = "is not a known kind of video, or part of a sequence"
+_NO_FILM = "holds decisions, but is not the one file that is named after a film"
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,7 @@ def restore_folder(
         raise MediaError(f"{sources}: the folder holds no video files or image sequences")
     if isinstance(engine := settings.get("engine"), str | Path) and Path(engine).is_file():
         settings["engine"] = Path(engine).absolute()  # other nodes work in other folders
+    _settle_marks(settings, len(tree.items))
     outcomes = []
 
     def add(outcome: Outcome) -> None:
@@ -87,7 +91,11 @@ def restore_folder(
             on_outcome(outcome)
 
     for path in tree.ignored:
-        add(Outcome(path, None, "ignored", note=_NOT_FILM))
+        add(
+            Outcome(
+                path, None, "ignored", note=_NO_FILM if path.name.endswith(ENDING) else _NOT_FILM
+            )
+        )
     for path, source in tree.results.items():
         add(Outcome(path, None, "ignored", note=f"is a restoration of {source}"))
     for path, cause in tree.unreadable.items():
@@ -114,6 +122,19 @@ def restore_folder(
         for done in as_completed([drivers.submit(_see_to, i, pool, length) for i in tree.items]):
             add(done.result())
     return sorted(outcomes, key=lambda outcome: outcome.source)
+
+
+def _settle_marks(settings: dict[str, Any], films: int) -> None:
+    """Decisions and a matte describe one film. On any other they would erase picture."""
+    for name in "decisions", "matte":
+        given = settings.get(name)
+        if given is None or (name, given) == ("matte", ALPHA):
+            continue
+        if films > 1:
+            way = f"put NAME{ENDING} beside each" if name == "decisions" else "only alpha fits all"
+            raise SettingError(f"--{name} is for one film, and the batch has {films}; {way}")
+        if isinstance(given, str | os.PathLike):
+            settings[name] = Path(given).absolute()  # other nodes work in other folders
 
 
 def _see_to(item: Item, pool: Pool, length: int | None) -> Outcome:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
+from ofr_sdk.batches.decided import beside_output, beside_source
 from ofr_sdk.batches.naming import Film, Names, first_file
 from ofr_sdk.batches.results import earlier_results
 from ofr_sdk.errors import MediaError, SettingError
@@ -24,6 +25,8 @@ FORMAT_OF = {"prores": ".mov", "h264": ".mp4", "ffv1": ".mkv"} | SUFFIXES
 class Item:
     source: Path
     output: Path
+    decisions: Path | None = None
+    """The file of decisions that is this film's own."""
 
 
 @dataclass
@@ -46,6 +49,7 @@ def survey(sources: Path, outputs: Path, suffix: str | None) -> Tree:
         raise SettingError(f"{outputs}: the outputs need a folder other than the sources'")
     tree, names = Tree(), Names()
     wishes: list[tuple[Film, Iterator[Path]]] = []
+    decided: dict[Path, Path | None] = {}
     for folder, has_folders, visible in _walk(sources, outputs, tree.unreadable):
         mirror = outputs / folder.relative_to(sources)
         if sources not in outputs.parents and mirror.is_relative_to(sources):
@@ -67,13 +71,18 @@ def survey(sources: Path, outputs: Path, suffix: str | None) -> Tree:
         tree.results |= results
         videos = [path for path in videos if path not in results]
         reels = [reel for reel in reels if reel.files[0] not in results]
+        fellows: list[Film] = [*videos, *reels]
+        decided |= {first_file(film): beside_source(film, fellows, visible) for film in fellows}
         alone = len(reels) == 1 and not (videos or has_folders) and folder != sources
         wishes += [(video, _video_outputs(video, mirror, suffix or ".mkv")) for video in videos]
         wishes += [(reel, _reel_outputs(reel, mirror, suffix, alone)) for reel in reels]
     # A file that is already of the output's kind has first call on its own name.
     wishes.sort(key=lambda wish: first_file(wish[0]).suffix != (suffix or ".mkv"))
     items = [Item(first_file(film), names.first_free(film, choices)) for film, choices in wishes]
+    items = [replace(i, decisions=decided[i.source] or beside_output(i.output)) for i in items]
     tree.items = sorted(items, key=lambda item: item.source)
+    used = set(decided.values())
+    tree.ignored = [path for path in tree.ignored if path not in used]
     return tree
 
 

@@ -84,7 +84,9 @@ class Worker:
         return Result(None, f"by the {name} engine of release {release}; --overwrite redoes it")
 
     def _job(self, item: Item) -> Job:
-        return Job(self.load(), item.source, item.output, self._options)
+        restorer = self.load()
+        restorer.decide(self._settings.get("decisions") or item.decisions)
+        return Job(restorer, item.source, item.output, self._options)
 
 
 class Pool(ABC):

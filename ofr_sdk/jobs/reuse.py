@@ -138,7 +138,7 @@ class Reuse:
     def _copied(
         self, part: Part, rows: list[Row], sources: dict[str, PacketSource], keep: bool
     ) -> dict[Path, str]:
-        """Copy the part's packets into the workspace, or pass them by. Returns its files' checksums.
+        """Copy the part's packets to the workspace, or pass them by. Returns its checksums.
 
         A sequence's frames stay where they are, since the workspace looks there too.
         """

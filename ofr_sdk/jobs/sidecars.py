@@ -20,6 +20,8 @@ EVIDENCE = (MASKS, COMPARISON, REPORT)
 SIDECARS = (*EVIDENCE, RECORD, CHECKSUMS, REPAIRS)
 ENDING = rf"^(\.[0-9]+-[0-9]+)?({'|'.join(map(re.escape, SIDECARS))})\Z"
 """The evidence of a range that joined a reel has the range in its name: `.2-4.ofr-masks.mkv`."""
+DECISIONS = ".ofr-decisions.json"
+"""Where a review keeps decisions if the job had no file of them. No job ever replaces it."""
 UNFINISHED = ".ofr-unfinished"
 NAME_BYTES = 255
 """The longest name that common file systems take."""
