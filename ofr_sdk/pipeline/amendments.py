@@ -117,9 +117,11 @@ def _within(repairs: list[Repair], region: np.ndarray, view: View) -> Iterator[t
     rows, columns = view.size
     whole = np.zeros(view.frame, np.uint8)
     view.paste(masks.enlarged(region, view.scale)[:rows, :columns], whole)
+    left, top, across, down = view.in_frame(cv2.boundingRect(region)) or (0, 0, 0, 0)  # type: ignore[arg-type]
     for repair in repairs:
         x, y, width, height = repair.box
-        covered = np.count_nonzero(whole[y : y + height, x : x + width])
+        meets = left - width < x < left + across and top - height < y < top + down
+        covered = np.count_nonzero(whole[y : y + height, x : x + width]) if meets else 0
         yield repair, bool(covered > _MOSTLY * width * height)
 
 
