@@ -85,7 +85,7 @@ def _finished(model: onnx.ModelProto, spec: StageSpec) -> tuple[bytes, StageSpec
 
 def _compare_host_stages(engine: Engine, network: Network) -> None:
     """With other numbers of items than were traced."""
-    for stage, module in host_stages.host_modules(network).items():
+    for stage, module in network.host_stages().items():
         run = load_host_stage(engine, stage)
         for given in (host_stages.examples(module, count) for count in (1, 9)):
             expected = host_stages.call(module, given)

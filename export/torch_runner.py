@@ -56,7 +56,7 @@ class TorchEngine(LiveEngine):
         return TorchCudaRunner(self, device)
 
     def host_stage(self, stage: str) -> HostStage:
-        return partial(host_stages.call, host_stages.host_modules(self.network)[stage])
+        return partial(host_stages.call, self.network.host_stages()[stage])
 
     @cached_property
     def sha256(self) -> str:

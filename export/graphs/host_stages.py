@@ -16,10 +16,6 @@ from ofr_sdk.engine.manifest import ITEMS, StageSpec, TensorSpec
 from ofr_sdk.training.networks.base import Network
 
 
-def host_modules(network: Network) -> dict[str, Any]:
-    return getattr(network, "host_stages", dict)()
-
-
 def examples(module: Any, count: int) -> dict[str, np.ndarray]:
     random = np.random.default_rng(count)
     shapes = module.item_shapes.items()
@@ -41,5 +37,5 @@ def host_specs(network: Network) -> dict[str, StageSpec]:
 
     return {
         stage: StageSpec(specs(examples(module, 2)), specs(call(module, examples(module, 2))))
-        for stage, module in host_modules(network).items()
+        for stage, module in network.host_stages().items()
     }

@@ -17,7 +17,6 @@ from torch import Tensor, nn
 
 from ofr_sdk.engine.manifest import StageSpec
 from ofr_sdk.export.graphs.bodies import DOMAIN, OPSET, PLUGIN
-from ofr_sdk.export.graphs.host_stages import host_modules
 from ofr_sdk.training.networks.base import Network
 from ofr_sdk.training.networks.layers import operators
 
@@ -31,7 +30,7 @@ class _Stage(nn.Module):
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         named = dict(zip(self.spec.inputs, tensors, strict=True))
-        module = host_modules(self.network).get(self.stage)
+        module = self.network.host_stages().get(self.stage)
         given = self.network.run(self.stage, named) if module is None else module(**named)
         return tuple(given[name] for name in self.spec.outputs)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ofr_sdk.backends import GPU_BACKENDS, open_runner
 from ofr_sdk.backends.requirements import has_driver, require_gpu
 from ofr_sdk.backends.self_check import probe_size, self_check
+from ofr_sdk.backends.sizes import stage_sizes
 from ofr_sdk.engine import Engine
 from ofr_sdk.errors import BackendError, OfrError
 
@@ -56,7 +57,7 @@ def libraries() -> dict[str, str]:
 
 def examine(engine: Engine, device: int, size: tuple[int, int]) -> Iterator[Finding]:
     """Load each back end, in the order that `auto` tries them, and run its self-check anew."""
-    size = probe_size(engine.manifest, engine.manifest.traits.stage_size(*size))
+    size = probe_size(engine.manifest, stage_sizes(engine.manifest.traits, size)[0])
     for backend in (*GPU_BACKENDS, "cpu"):
         loads = False
         try:

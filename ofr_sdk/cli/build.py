@@ -33,6 +33,7 @@ def frame_size(text: str) -> tuple[int, int]:
 
 def run(args: argparse.Namespace) -> None:
     from ofr_sdk.backends.cache import PlanCache
+    from ofr_sdk.backends.sizes import stage_sizes
     from ofr_sdk.backends.tensorrt.plans import Plans, build_target
     from ofr_sdk.engine import Engine
     from ofr_sdk.pictures.samples import check_size
@@ -41,8 +42,7 @@ def run(args: argparse.Namespace) -> None:
     engine = Engine.load(args.engine).for_gpu()
     gpu = build_target(args.backend, args.device)
     plans = Plans(engine, args.backend, gpu, PlanCache(args.cache_dir, required=True))
-    size = engine.manifest.traits.stage_size(*args.size)
-    for division in plans.divisions(size).values():
-        for part in division.parts:
+    for size in stage_sizes(engine.manifest.traits, args.size):
+        for part in (part for each in plans.divisions(size).values() for part in each.parts):
             plans.get(part)
             print(plans.path(part))

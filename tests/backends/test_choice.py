@@ -4,6 +4,7 @@ import logging
 import re
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from support.conformance import SIZE, film
 
 from ofr_sdk import Restorer
 from ofr_sdk.backends import GPU_BACKENDS, open_runner
+from ofr_sdk.backends.cuda import provider
 from ofr_sdk.backends.requirements import has_driver
 from ofr_sdk.cli import main
 from ofr_sdk.engine.file import SHIPPED, Engine, shipped_names
@@ -159,6 +161,12 @@ def test_a_missing_cudnn_shows_on_opening(engine, libraries):
     libraries.has_cudnn = False
     with pytest.raises(BackendError, match=r"needs libcudnn.*pip install"):
         open_runner(engine, "cuda")
+
+
+def test_the_cuda_back_end_leaves_onnx_runtimes_log_level_alone(engine, libraries):
+    provider.ort.set_default_logger_severity = changed = mock.Mock()
+    open_runner(engine, "cuda").prepare(*SIZE)
+    assert not changed.called
 
 
 def test_image_operators_left_on_the_cpu_are_reported(engine, libraries, caplog):

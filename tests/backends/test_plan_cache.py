@@ -6,18 +6,21 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import onnx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.conformance import SIZE, film, restore
 
+from ofr_sdk import Restorer
 from ofr_sdk.backends import open_runner
 from ofr_sdk.backends.cache import PlanCache
 from ofr_sdk.backends.tensorrt.plans import run_builder
 from ofr_sdk.cli import main
 from ofr_sdk.engine import Engine
 from ofr_sdk.errors import BackendError
+from ofr_sdk.pictures import view
 
 
 @pytest.fixture
@@ -40,10 +43,13 @@ def test_first_use_builds_with_progress_and_the_second_does_not(builds, caplog):
 
 
 @pytest.mark.parametrize("backend", ["tensorrt", "tensorrt-rtx"])
-def test_restoring_finds_what_ofr_build_made(engine, engine_file, libraries, backend):
-    assert main(["build", engine_file, "--backend", backend, "--size", "53x35"]) == 0
-    restore(open_runner(engine, backend), film(2, 35, 53))
-    assert len(libraries.builds) == 5
+def test_restoring_finds_what_ofr_build_made(libraries, backend, monkeypatch):
+    monkeypatch.setattr(view, "MAX_SMALL_SIDE", 40)  # so that these frames are reduced, as 2K is
+    assert main(["build", "fast", "--backend", backend, "--size", "106x70"]) == 0
+    built = len(libraries.builds)
+    frames = [np.dstack([frame, frame**2, 1 - frame]) for frame in film(2, 70, 106)]
+    assert len(list(Restorer("fast", backend=backend).process(frames))) == 2
+    assert len(libraries.builds) == built == 2 * len(Engine.load("fast").manifest.stages)
 
 
 def test_whatever_a_plan_depends_on_makes_it_stale(engine, driver, builds):

@@ -7,7 +7,7 @@ from ofr_sdk.engine.file import shipped_names
 
 AT_2K = (1560, 2048)
 # A launch costs the host about 5 microseconds. One scan's standard body would be over 20,000.
-MAX_LAUNCHES = {"compact": 2500, "paper": 12_000}
+MAX_LAUNCHES = {"compact": 1500, "paper": 12_000}
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,6 @@ def total(stages, count):
 @pytest.mark.parametrize("name", shipped_names())
 def test_a_shipped_engine_stays_on_the_gpu_in_few_launches(empty_libraries, name):
     stages = empty_cuda.survey(empty_libraries, name, AT_2K)
-    print(stages)
     assert [warning for stage in stages.values() for warning in stage["warnings"]] == []
     assert total(stages, "transfers") == total(stages, "waits") == 0
     assert min(stage["launches"] for stage in stages.values()) > 0
@@ -44,7 +43,6 @@ def test_arenas_can_be_given_back_after_each_run(empty_libraries):
 def test_a_paper_size_engine_stays_on_the_gpu(empty_libraries, paper_engine, tmp_path):
     paper_engine.save(tmp_path / "paper.ofr")
     stages = empty_cuda.survey(empty_libraries, tmp_path / "paper.ofr", (256, 256))
-    print(stages)
     assert [warning for stage in stages.values() for warning in stage["warnings"]] == []
     assert total(stages, "transfers") == 0
     refinements = 2 * paper_engine.manifest.traits.flow_iterations * stages["refine"]["launches"]

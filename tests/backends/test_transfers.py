@@ -1,14 +1,12 @@
 """What crosses between the host and the device for each frame, counted on the stand-in driver."""
 
-from dataclasses import replace
-
 import av
 import numpy as np
 import pytest
 from support.conformance import film
 from support.stand_in_arrays import GpuArray
 
-from ofr_sdk import Engine, Restorer
+from ofr_sdk import Restorer
 from ofr_sdk.backends import GPU_BACKENDS
 from ofr_sdk.pictures import picture_of, view
 
@@ -21,8 +19,8 @@ PIXELS = SIZE[0] * SIZE[1]
 def reduced(engine, monkeypatch):
     """The engine, with these small frames taken for 2K ones, which it sees at half size."""
     monkeypatch.setattr(view, "MAX_SMALL_SIDE", SIZE[0] // 2)
-    manifest = replace(engine.manifest, traits=replace(engine.manifest.traits, reduced=True))
-    return Engine(manifest, engine.graphs)
+    assert engine.manifest.traits.reduced
+    return engine
 
 
 def colour_film(peak):

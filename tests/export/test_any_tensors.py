@@ -1,5 +1,7 @@
 """Stages that are not maps of the frame: host stages, and tensors of other ranks and types."""
 
+import logging
+
 import numpy as np
 import torch
 from torch import nn
@@ -23,7 +25,7 @@ class Judge(nn.Module):
 
 
 class Odd(Network):
-    model, size, config, traits = "dart", "compact", None, Traits(masks=False)
+    model, design, size, config, traits = "dart", "odd", "compact", None, Traits(masks=False)
 
     def __init__(self):
         super().__init__()
@@ -43,10 +45,13 @@ class Odd(Network):
         return {"picture": frame + rows.view(4, -1, 1).mean(0) + level.float()}
 
 
-def test_they_are_exported_stored_and_run(tmp_path):
+def test_they_are_exported_stored_and_run_with_the_callers_logging_kept(tmp_path, caplog):
     torch.manual_seed(0)
     network = Odd()
-    export(network, fp16=True).save(tmp_path / "odd.ofr")
+    with caplog.at_level(logging.ERROR):
+        logging.disable(logging.INFO)
+        export(network, fp16=True).save(tmp_path / "odd.ofr")
+        assert (logging.root.level, logging.root.manager.disable) == (logging.ERROR, logging.INFO)
     engine = Engine.load(tmp_path / "odd.ofr")
     outputs = engine.manifest.stages["encode"].outputs
     assert list(map(str, outputs.values())) == ["float32 (4*H)", "int32 (1)"]
