@@ -48,6 +48,8 @@ _STILL_FORMATS = {
 }
 # x264's pictures depend on its thread count, and a job must give the same ones on any machine.
 _X264_THREADS = 4
+# FFV1's threads share one frame's slices. Other encoders' each hold a frame.
+_MOST_SLICE_THREADS, _MOST_FRAME_THREADS = 64, 16
 _UNTAGGED = UNSPECIFIED, UNSPECIFIED
 _PRORES_TAGS = slice(22, 25)  # primaries, transfer and matrix, in each packet
 
@@ -92,7 +94,8 @@ class Encoding:
         if reel.interlaced and self.codec in LOSSY:
             context.flags |= Flags.interlaced_dct
         context.thread_type = "AUTO"
-        context.thread_count = _X264_THREADS if self.codec == "h264" else min(threads, 16)
+        most = _MOST_SLICE_THREADS if self.codec == "ffv1" else _MOST_FRAME_THREADS
+        context.thread_count = _X264_THREADS if self.codec == "h264" else min(threads, most)
         siting = {"chroma_sample_location": reel.chroma_siting} if reel.chroma_siting else {}
         context.options = self.options | siting
 
