@@ -16,8 +16,11 @@ from ofr_sdk.pictures.video import UNSPECIFIED
 def header_losses(source: Source, encoding: Encoding) -> list[str]:
     """What a sequence's files say or hold that the output does not."""
     reel, codec = encoding.reel, encoding.codec
-    if not source.sequence or codec == reel.still_codec:
+    if not source.sequence:
         return []
+    if codec == reel.still_codec:
+        pixels = source.extras[1:] if encoding.viewing.crop else ()  # the first is the header
+        return [f"a crop does not keep {', '.join(pixels)}"] if pixels else []
     unnamed = reel.colour.color_primaries == UNSPECIFIED and not reel.profile
     properties = {
         "the primaries": reel.chromaticities and unnamed and codec not in ("tiff", "exr"),

@@ -280,6 +280,7 @@ def test_other_ordinary_formats(copy, tmp_path, name):
     record = copy(source, output)
     old, new = Probe(source), Probe(output)
     assert len(new.frames) == len(old.frames) == len(record["frames"])
+    assert not any("left out" in note or "shape changes" in note for note in record["notes"])
     stored = old.video["pix_fmt"]
     if "yuvj" in stored:
         assert new.video["color_range"] == "pc"

@@ -38,7 +38,7 @@ class Still:
     resolution: tuple[float, float] | None = None
     log: bool = False
     extras: list[str] = field(default_factory=list)
-    """What else the file holds, which only an output of the same format keeps."""
+    """What only an output of the same format keeps: its header, and then any other pixels."""
     notes: list[str] = field(default_factory=list)
 
 

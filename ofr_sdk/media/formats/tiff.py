@@ -85,7 +85,8 @@ def encode(frame: av.VideoFrame, reel: Reel, source: Path | None) -> Parts:
             if reel.layout.alpha and page.extrasamples:
                 options["extrasamples"] = page.extrasamples[:1]
         components = {c: orientation.as_stored(view, turn) for c, view in components.items()}
-        resolution = resolution and resolution[:: -1 if orientation.is_sideways(turn) else 1]
+        if resolution and orientation.is_sideways(turn):
+            resolution = resolution[::-1]
     if turn != orientation.UPRIGHT:
         tags.append((ORIENTATION, "H", 1, turn, True))
     options |= {"resolution": resolution, "iccprofile": reel.profile, "extratags": tags}

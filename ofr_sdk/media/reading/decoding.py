@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
@@ -31,6 +32,8 @@ _PARSER_DELAY = 3
 
 Streams = tuple[list[Stream], Iterator[av.Packet | None]]
 """Streams and their packets. None stands for packets of a pipe that have yet to arrive."""
+
+log = logging.getLogger(__name__)
 
 
 def open_container(path: Path) -> InputContainer:
@@ -88,14 +91,18 @@ def moving_picture(container: InputContainer, name: object) -> av.VideoStream:
 def frames_of(source: InputContainer | av.VideoStream) -> Iterator[av.VideoFrame]:
     """The frames of a caller's container or stream, from where it stands."""
     stream = source if isinstance(source, av.VideoStream) else moving_picture(source, source.name)
-    return Decoder(stream, Path(str(stream.container.name))).frames()
+    decoder = Decoder(stream, Path(str(stream.container.name)))
+    for index, frame in enumerate(decoder.frames()):
+        if not index and (loss := decoder.loss_at_start):
+            log.warning("%s: %s", decoder.path, loss)
+        yield frame
 
 
 class Decoder:
     """Gives a stream's frames, and raises MediaError rather than pass over any but the first."""
 
-    lost_at_start = 0
-    """How many frames came before the first that can be decoded. Known once that one is."""
+    loss_at_start: str | None = None
+    """A note, if frames came before the first that can be decoded. Known once that one is."""
     on_other: Callable[[av.Packet], object] | None = None
     """Is given the packets of the container's other streams."""
 
@@ -149,7 +156,7 @@ class Decoder:
                 if frame.is_corrupt:
                     raise self._fault(index, "is damaged")
                 if leading is not None:
-                    self.lost_at_start, leading = _count_before(frame, leading), None
+                    self.loss_at_start, leading = _loss_before(frame, leading), None
                 frame.time_base = self.time_base
                 Colour.of(frame).filled_from(self.colour).tag(frame)
                 yield frame
@@ -254,12 +261,18 @@ class Decoder:
         return MediaError(f"{self.path}: frame {index} {cause}")
 
 
-def _count_before(first: av.VideoFrame, packets: list[tuple[int | None, bool]]) -> int:
-    """How many of these packets were frames that are shown before the first that was decoded."""
-    return sum(
+def _loss_before(first: av.VideoFrame, packets: list[tuple[int | None, bool]]) -> str | None:
+    """A note of those packets that are frames from before the first that was decoded."""
+    lost = sum(
         (first.key_frame and not keyed)
         or (first.pts is not None and stamp is not None and stamp < first.pts)
         for stamp, keyed in packets
+    )
+    if not lost:
+        return None
+    return (
+        f"it begins between key frames: the first {lost} frames cannot be decoded, and are left "
+        "out; if this is a later part of a film, join the parts first"
     )
 
 

@@ -90,7 +90,6 @@ class SequenceSource(Source):
         shape, resolution = first.pixel_shape, first.resolution
         if orientation.is_sideways(first.orientation):
             shape, resolution = shape and 1 / shape, resolution and resolution[::-1]
-        retimed = given is not None and given != first.rate
         return Reel(
             frame.width,
             frame.height,
@@ -99,8 +98,8 @@ class SequenceSource(Source):
             1 / rate,
             colours.tagged(Colour.of(frame), first.profile, first.chromaticities),
             shape,
-            timecode=timecode_at(first.timecode, rate) if retimed else first.timecode,
-            rate_is="given" if retimed else "stored" if first.rate else "assumed",
+            timecode=timecode_at(first.timecode, rate) if given else first.timecode,
+            rate_is="given" if given else "stored" if first.rate else "assumed",
             still_codec=self._codec,
             profile=first.profile,
             chromaticities=first.chromaticities,

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import itemgetter
 
 _DIGITS = re.compile(r"[0-9]+")
 _ZEROED = str.maketrans("123456789", "0" * 9)
@@ -72,22 +73,18 @@ class Pattern:
         return f"{prefix}%0{self.digits}d{suffix}"
 
 
-def shape_of(name: str) -> str:
-    """The name with 0 for every digit."""
-    return name.translate(_ZEROED)
-
-
 def skeleton_of(name: str) -> tuple[str, ...]:
     """The text around a name's numbers."""
     stem, _, extension = name.rpartition(".")
     return (*_DIGITS.split(stem), extension.lower())
 
 
-def sequences_among(names: Iterable[str]) -> Iterator[tuple[Pattern | None, list[Frame]]]:
+def sequences_among(names: list[str]) -> Iterator[tuple[Pattern | None, list[Frame]]]:
     """Sort the names of pictures into sequences. A name with no number stands alone."""
     shaped, alike = defaultdict(list), defaultdict(list)
-    for name in names:
-        shaped[shape_of(name)].append(name)
+    # A name's shape has 0 for every digit. Names of one shape have their numbers in one place.
+    for name, shape in zip(names, "/".join(names).translate(_ZEROED).split("/"), strict=False):
+        shaped[shape].append(name)
     for shape in sorted(shaped):
         alike[skeleton_of(shape)].append(shape)
     for skeleton, shapes in alike.items():
@@ -101,7 +98,7 @@ def sequences_among(names: Iterable[str]) -> Iterator[tuple[Pattern | None, list
             yield from ((None, [(0, name)]) for name in members)
             continue
         for place, frames in _sequences(members, fields, shapes[0]):
-            yield from _by_padding(sorted(frames), place)
+            yield from _by_padding(sorted(frames, key=itemgetter(0)), place)
 
 
 def _sequences(

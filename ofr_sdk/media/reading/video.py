@@ -130,11 +130,8 @@ class VideoSource(Source):
         first = usable(self.path, stored)
         if first.format.name != stored.format.name:
             self.notes.append(f"{stored.format.name} is read as {first.format.name}")
-        if lost := decoder.lost_at_start:
-            self.notes.append(
-                f"it begins between key frames: the first {lost} frames cannot be decoded, and are "
-                "left out; if this is a later part of a film, join the parts first"
-            )
+        if decoder.loss_at_start:
+            self.notes.append(decoder.loss_at_start)
         self.start = (self._stamp(stored) or 0) * decoder.time_base
         self._coded_shape = fraction(context.sample_aspect_ratio)
         if order <= PROGRESSIVE and stored.interlaced_frame:

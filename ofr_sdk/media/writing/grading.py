@@ -67,7 +67,8 @@ class Grader:
         curves, cube = self._lut.curves, self._lut.cube
         for colour, plane in enumerate(views_of(floats)[:3]):
             if curves:
-                points = np.linspace(*curves.domain[:, colour], len(curves.values))
+                low, high = curves.domain[:, colour]
+                points = np.linspace(low, high, len(curves.values))
                 plane[...] = np.interp(np.nan_to_num(plane), points, curves.values[:, colour])
             if cube:
                 low, high = cube.domain[:, colour]

@@ -44,7 +44,7 @@ class Y4mWriter:
         self._header = y4m.header(encoding.reel)
 
     def write(self, frame: av.VideoFrame) -> None:
-        for part in self._header, *y4m.encode(self._encoding.converted(frame)):
+        for part in memoryview(self._header), *y4m.encode(self._encoding.converted(frame)):
             self._outlet.write(part)
         self._header = b""
 
@@ -120,7 +120,7 @@ class NutWriter:
             av.open(self._outlet, "w", "nut", container_options=options, **keep_tag_bytes())
         )
         self._picture = self._output.add_stream("rawvideo", reel.rate)
-        self._encoding.configure(self._picture.codec_context)  # type: ignore[arg-type]
+        self._encoding.configure(self._picture.codec_context)
         self._picture.time_base = self._tick
         self._output.metadata.update(self._source.tags)
         self._output.metadata.update({CREDIT: reel.credit} if reel.credit else {})

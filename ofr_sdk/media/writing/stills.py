@@ -41,7 +41,7 @@ def still_encoder(
 
     def encode(frame: av.VideoFrame, index: int) -> Parts:
         timecode = reel.timecode and later_timecode(reel.timecode, index, reel.rate)
-        original = source and source.folder / source.names[index]
+        original = source.folder / source.names[index] if source else None
         return write(encoding.converted(frame), replace(reel, timecode=timecode), original)
 
     return encode
