@@ -152,6 +152,7 @@ class Restorer:
         first: int = 0,
         wanted: tuple[int, int | None] = (0, None),
         survey: bool = False,
+        borrow: bool = False,
     ) -> Generator[Any, None, None]:
         """Lazily yield one restored frame for each frame in.
 
@@ -162,6 +163,7 @@ class Restorer:
         For part of a film, `first` is the number of the stream's first frame, and `wanted` the
         first frame to yield and the one to stop before. The others are only context. With every
         strength at 0 frames are just copied, unless `survey` asks for cuts, repeats and areas.
+        `borrow` spares the copy of each frame, if the caller never writes to one that it has given.
         """
         self._notice_fork()
         if self._stream and self._stream.pushed and self._stream.open and self._stream.count:
@@ -170,7 +172,7 @@ class Restorer:
         run = self._begin(False, interlaced, first, range(max(first, start), stop), survey)
         try:
             for frame in frames_of(stream):
-                run.push(frame)
+                run.push(frame, borrow)
                 while run.ready:
                     yield _shown(run.ready.pop(0), details)
                 if not run.owed:

@@ -22,11 +22,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ofr_sdk.restorer import Restorer
-    from ofr_sdk.tuning import own_the_process, share_one_arena
+    from ofr_sdk.tuning import own_the_process, return_large_frames, share_one_arena
 
     own_the_process()
     share_one_arena()
     restorer = Restorer(device=args.device, **_restoring.restorer_options(args))
+    if not restorer.copies and restorer.runner.name == "cpu":
+        return_large_frames()
     options = _restoring.file_options(args)
     with Progress() as progress:
         restorer.restore_file(args.source, args.output, progress=progress, **options)

@@ -149,6 +149,7 @@ class Renderer:
                 first=first,
                 wanted=wanted,
                 survey=True,
+                borrow=True,
             )
         except (FrameError, EngineError) as error:
             raise type(error)(f"{self._source.path}: {error}") from error

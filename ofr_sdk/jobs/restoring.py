@@ -39,6 +39,7 @@ class Restoring(Protocol):
         first: int = ...,
         wanted: tuple[int, int | None] = ...,
         survey: bool = ...,
+        borrow: bool = ...,
     ) -> Generator[Any, None, None]: ...
 
     def find_cuts(

@@ -12,15 +12,18 @@ from ofr_sdk.pictures.arrays import ArrayPicture, coding_of_array
 from ofr_sdk.pictures.samples import Coding, SamplePicture
 
 
-def picture_of(frame: Any) -> SamplePicture:
-    """A private copy of a NumPy frame or an `av.VideoFrame`. Anything else is a FrameError."""
+def picture_of(frame: Any, borrow: bool = False) -> SamplePicture:
+    """A private copy of a NumPy frame or an `av.VideoFrame`. Anything else is a FrameError.
+
+    With `borrow`, the caller promises not to change the frame, and it is copied only if need be.
+    """
     if isinstance(frame, np.ndarray):
-        return ArrayPicture(frame)
+        return ArrayPicture(frame, borrow)
     # Whoever holds one of PyAV's frames has imported it already.
     if "av" in sys.modules and isinstance(frame, sys.modules["av"].VideoFrame):
         from ofr_sdk.pictures.video import VideoPicture
 
-        return VideoPicture(frame)
+        return VideoPicture(frame, borrow)
     raise FrameError(f"expected a NumPy array or an av.VideoFrame, found {type(frame).__name__}")
 
 

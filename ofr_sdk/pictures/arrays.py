@@ -16,7 +16,7 @@ MAX_FLOAT = 16.0
 class ArrayPicture(SamplePicture):
     """(H, W) or RGB (H, W, 3); uint8, uint16, or float in 0..1."""
 
-    def __init__(self, frame: np.ndarray) -> None:
+    def __init__(self, frame: np.ndarray, borrow: bool = False) -> None:
         if frame.ndim < 2 or frame.shape[2:] not in ((), (3,)):
             raise FrameError(f"expected shape (H, W) or RGB (H, W, 3), found {frame.shape}")
         if frame.dtype.name not in ("uint8", "uint16", "float16", "float32", "float64"):
@@ -25,7 +25,7 @@ class ArrayPicture(SamplePicture):
         coding = coding_of_array(frame)
         if not coding.bits:
             _check_range(frame)
-        self._frame = np.array(frame, order="C")
+        self._frame = np.array(frame, order="C", copy=None if borrow else True)
         super().__init__(_components(self._frame), coding, f"{coding.family} {frame.dtype.name}")
 
     def _copy(self) -> tuple[np.ndarray, Sequence[np.ndarray]]:

@@ -33,9 +33,9 @@ _GRAPH_LOCK = threading.Lock()
 class VideoPicture(SamplePicture):
     """An `av.VideoFrame`. Results keep its timing, tags, flags, side data and alpha."""
 
-    def __init__(self, frame: av.VideoFrame) -> None:
+    def __init__(self, frame: av.VideoFrame, borrow: bool = False) -> None:
         check_size(frame.height, frame.width)
-        self._frame = duplicate(widened(frame))
+        self._frame = duplicate(widened(frame), share=borrow)
         super().__init__(colour_views(self._frame), coding_of(self._frame), frame.format.name)
 
     @property
@@ -100,8 +100,8 @@ def widened(frame: av.VideoFrame) -> av.VideoFrame:
         raise FrameError(f"pixel format {form.name} is not supported") from error
 
 
-def duplicate(frame: av.VideoFrame) -> av.VideoFrame:
-    """A copy with top-down rows of its own.
+def duplicate(frame: av.VideoFrame, share: bool = False) -> av.VideoFrame:
+    """A copy with top-down rows of its own, or with `share` the same rows if they are such.
 
     PyAV cannot set field flags, pixel shape or side data on a new frame, but an empty filter graph
     hands back a second reference that has them all, and making that writable copies the samples.
@@ -111,7 +111,8 @@ def duplicate(frame: av.VideoFrame) -> av.VideoFrame:
         graph = _empty_graph(frame.width, frame.height, frame.format.name)
         graph.vpush(frame)
         copy = graph.vpull()
-    copy.make_writable()
+    if not share or any(plane.line_size < 0 for plane in copy.planes):
+        copy.make_writable()
     copy.time_base = frame.time_base or Fraction(0)
     copy.colorspace, copy.color_range = frame.colorspace, frame.color_range
     return copy

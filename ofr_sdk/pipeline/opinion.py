@@ -11,7 +11,7 @@ import numpy as np
 
 from ofr_sdk.analysis import candidates, repairs
 from ofr_sdk.analysis.candidates import Candidates, Proposal
-from ofr_sdk.analysis.flow import reduce
+from ofr_sdk.analysis.flow import reduce, unseen
 from ofr_sdk.backends import open_runner
 from ofr_sdk.backends.base import Runner
 from ofr_sdk.engine import Engine
@@ -95,10 +95,9 @@ def _verdict(
     shrink: int,
 ) -> Verdict:
     def moving(lag: int) -> Candidates:
-        behind, ahead = flows[lag], flows.get(lag + 1)
         to_previous, to_next = (
             None if flow is None else _shrunk(flow, shrink, 2) / np.float32(shrink)
-            for flow in (behind and behind.back, ahead and ahead.ahead)
+            for flow in _outward(flows, lag)
         )
         proposal = replace(found[lag].proposal, to_previous=to_previous, to_next=to_next)
         return replace(found[lag], proposal=proposal)
@@ -116,6 +115,16 @@ def _verdict(
         None if marks is None else masks.enlarged(marks, shrink)[:rows, :columns]
         for marks in (opinion.unmarked, opinion.taken_back)
     )
-    return Verdict(
-        placed, masks.settled(cleaned.masks, given, cleaned.planes, unmarked, view), spared
-    )
+    settled = masks.settled(cleaned.masks, given, cleaned.planes, unmarked, view)
+    # What no neighbour shows may be picture that only this frame has, so it is never dirt.
+    outward = [flow for flow in _outward(flows, 0) if flow is not None]
+    if outward and (rim := unseen(outward, view.small_size)) is not None:
+        rim &= masks.near_dirt(settled)
+        spared = rim if spared is None else spared | rim
+    return Verdict(placed, settled, spared)
+
+
+def _outward(flows: dict[int, Flows | None], lag: int) -> list[np.ndarray | None]:
+    """The flows from one frame to the previous and to the next."""
+    behind, ahead = flows[lag], flows.get(lag + 1)
+    return [behind.back if behind else None, ahead.ahead if ahead else None]

@@ -74,10 +74,10 @@ class Stream:
         self._first, self._wanted = first, wanted
         self._form, self._host_only = "", host_only
 
-    def push(self, frame: Any) -> None:
+    def push(self, frame: Any, borrow: bool = False) -> None:
         """Add a frame. Raises FrameError, with its number, if it does not belong."""
         try:
-            picture = _picture(frame, self._host_only)
+            picture = _picture(frame, borrow, self._host_only)
             if self.count and picture.describe() != self._form:
                 raise FrameError(
                     f"{picture.describe()} follows {self._form}; a stream keeps one size and format"
@@ -120,9 +120,9 @@ def frames_of(source: Any) -> Iterable[Any]:
     return source if isinstance(source, Iterable) else [source]
 
 
-def _picture(frame: Any, host_only: bool) -> SamplePicture:
+def _picture(frame: Any, borrow: bool, host_only: bool) -> SamplePicture:
     if not hasattr(frame, "__cuda_array_interface__"):
-        return picture_of(frame)
+        return picture_of(frame, borrow)
     if host_only:
         raise FrameError("stabilise resamples on the host, so give it NumPy or PyAV frames")
     require_gpu("a frame on the GPU")
