@@ -35,7 +35,7 @@ class Proposal:
     picture: Sequence[np.ndarray]
     """The network's planes."""
     masks: Sequence[np.ndarray]
-    """Each plane's dirt and scratch masks, (2, h, w) in 0..1."""
+    """Each plane's dirt and scratch masks, (2, h, w) in 0..1, or as uint8 up to 255."""
     to_previous: np.ndarray | None
     to_next: np.ndarray | None
     """Flows (2, H/4, W/4) in luma's pixels; None at a shot's edge."""
@@ -87,6 +87,8 @@ def find(proposal: Proposal, sharpened: bool = False) -> Candidates:
         np.maximum(dirt, proposal.masks[index][0], out=dirt)
         np.maximum(scratch, proposal.masks[index][1], out=scratch)
     grain = median(size[::5, ::5])
+    if dirt.dtype == np.uint8:
+        dirt, scratch = dirt * np.float32(1 / 255), scratch * np.float32(1 / 255)
     marks = dirt + scratch
     found = (marks > _MARKED) & (size > max(_FAINT, 2 * grain))
     if not sharpened:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cv2
 import numpy as np
 
 from ofr_sdk.analysis.flow import CELL, halved
@@ -14,7 +15,7 @@ from ofr_sdk.pipeline.frame import Flows
 from ofr_sdk.repair.pixels import Planes
 
 Answer = tuple[np.ndarray, np.ndarray | None]
-"""The network's picture and its masks, at the size of the plane that it was given."""
+"""The network's picture and its uint8 masks, at the size of the plane that it was given."""
 Beside = tuple[Tensor, tuple[Tensor, Tensor]]
 """A neighbour, and the flows between the two frames: ahead, then back."""
 
@@ -78,7 +79,8 @@ class Feed:
         rows, columns = map(slice, self._size)
         if not self._traits.masks:
             return plane[rows, columns], None
-        return plane[rows, columns], self.runner.download(result["masks"])[0, :, rows, columns]
+        masks = self.runner.download(result["masks"])[0, :, rows, columns]
+        return plane[rows, columns], np.stack([cv2.convertScaleAbs(m, alpha=255) for m in masks])
 
     def _at_plane(self, size: Size) -> Size:
         return size[0] // self._halving, size[1] // self._halving

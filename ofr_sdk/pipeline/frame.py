@@ -39,7 +39,7 @@ class Cleaned(NamedTuple):
     planes: Planes
     """Coded as the network sees them; see `repair.level.coding`."""
     masks: Planes | None
-    """Each plane's dirt and scratches, (2, h, w) in 0..1. None if the engine gives none."""
+    """Each plane's dirt and scratches, uint8 (2, h, w). None if the engine gives none."""
 
 
 class Verdict(NamedTuple):

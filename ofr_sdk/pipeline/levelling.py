@@ -15,7 +15,7 @@ from ofr_sdk.pipeline.tasks import Inline
 from ofr_sdk.pipeline.window import Near, Step
 from ofr_sdk.repair import level
 
-_MAX_PIXELS_AHEAD = 32_000_000  # in the frames that wait here, which are fewer when they are large
+_MAX_PIXELS_AHEAD = 28_000_000  # in the frames that wait here, which are fewer when they are large
 _LEAST_AHEAD = 4
 
 

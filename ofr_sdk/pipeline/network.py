@@ -24,7 +24,7 @@ from ofr_sdk.pipeline.window import Near, Step
 from ofr_sdk.repair import tint
 from ofr_sdk.repair.pixels import Planes
 
-_MAX_PIXELS = 16_000_000  # of full-size frames, in a block and its look-ahead
+_MAX_PIXELS = 14_000_000  # of full-size frames, in a block and its look-ahead
 
 
 def block_sizes(traits: Traits, size: Size) -> tuple[int, int]:

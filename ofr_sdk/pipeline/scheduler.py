@@ -141,8 +141,11 @@ class Scheduler:
         self._whole = _view(picture, traits, "full", self._by_field)
         self._view = _view(picture, traits, self._setup.area, self._by_field)
         size = traits.padded(*View.of(picture.size, self._view.scale).padded_size)
-        footprint.check(runner, size, sum(block_sizes(traits, picture.size)))
+        frames, chosen = sum(block_sizes(traits, picture.size)), runner.name
+        footprint.check(runner, size, frames)
         runner.prepare(*size)
+        if runner.name != chosen:  # `auto` has moved on, perhaps to a device with less memory
+            footprint.check(runner, size, frames)
         self._setup = replace(self._setup, judge=judge_of(runner))
         if self._threads > 1:
             self._setup = replace(self._setup, pool=Dataflow(self._threads))

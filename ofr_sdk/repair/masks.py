@@ -91,8 +91,8 @@ def shown(masks: Planes, view: View) -> tuple[np.ndarray, float]:
 
 
 def _hardened(mask: np.ndarray) -> np.ndarray:
-    gain = 255 / (_SURE - _FAINT)
-    return cv2.addWeighted(mask, gain, mask, 0, -_FAINT * gain, dtype=cv2.CV_8U)
+    gain = 1 / (_SURE - _FAINT)
+    return cv2.addWeighted(mask, gain, mask, 0, -255 * _FAINT * gain)
 
 
 def _pooled(mask: np.ndarray) -> np.ndarray:

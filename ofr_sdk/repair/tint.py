@@ -12,7 +12,7 @@ import numpy as np
 from ofr_sdk.analysis.flow import reduce
 from ofr_sdk.repair.pixels import Planes
 
-_SOUND = 0.02  # the most of a cell that a mask may cover
+_SOUND = 5  # the most of a cell, in 255ths, that a mask may cover
 _OPAQUE = 0.1  # a change of luma from which the colour beneath counts as lost
 _WINDOW = (7, 7)  # cells of 4x4 luma pixels, in which chroma is fitted to luma
 _EVEN = 2e-3  # the variance of luma below which the fit is just the mean colour

@@ -19,6 +19,7 @@ from ofr_sdk.pictures import view
 from ofr_sdk.pictures.video import layout
 from ofr_sdk.pipeline import scheduler
 from ofr_sdk.pipeline.path import MAX_DELAY
+from ofr_sdk.repair import tint
 
 SMALL = (40, 56)
 
@@ -46,7 +47,7 @@ def test_held_frames_are_repaired_within_the_delay(holds):
     done += restorer.flush(details=True)
     assert [item.repeat for item in done] == list(np.diff(order, prepend=-1) == 0)
     left = np.abs([item.frame for item in done] - clean[order])[specks[order]]
-    assert np.median(left) < 0.03
+    assert np.median(left) < np.median(np.abs(frames - clean)[specks]) / 2
 
 
 def test_a_stream_begun_before_a_restart_point_gives_the_unbroken_bytes(fast, monkeypatch):
@@ -145,16 +146,19 @@ def test_fine_dust_goes_at_full_size_and_nothing_else_changes(side, size, monkey
 
 
 @pytest.mark.parametrize("pixels", ["yuv411p", "yuv410p", "yuv440p", "nv12", "yuyv422", "rgb48be"])
-def test_a_coloured_speck_goes_in_any_sampling(fast, pixels):
-    clean = (shot(5, (50, 70), "astronaut", speed=0) * 255).astype("u1")
+def test_a_coloured_speck_goes_in_any_sampling(restorer, pixels):
+    clean = (dirty(shot(5, (50, 70), "astronaut"), specks=0, grain=0.005)[0] * 255).astype("u1")
     frames = clean.copy()
-    frames[2, 16:28, 24:40] = 0, 200, 0
+    frames[2, 16:24, 24:32] = 0, 200, 0
 
     def through(pictures, run=list):
         done = run(av.VideoFrame.from_ndarray(p).reformat(format=pixels) for p in pictures)
-        return list(done)[2].to_ndarray(format="rgb24")[16:28, 24:40] / 255
+        return list(done)[2].to_ndarray(format="rgb24")[16:24, 24:32] / 255
 
-    assert psnr(through(frames, fast.process), through(clean)) > 24
+    assert (
+        psnr(through(frames, restorer.process), through(clean))
+        > psnr(through(frames), through(clean)) + 12
+    )
 
 
 def test_grey_and_evenly_tinted_film_keep_their_chroma(fast):
@@ -167,15 +171,18 @@ def test_grey_and_evenly_tinted_film_keep_their_chroma(fast):
     np.testing.assert_array_equal(result[:, 1:], frames[:, 1:])
 
 
-@pytest.mark.parametrize("name", ["dart", "fast"])
-def test_a_scratch_on_toned_film_leaves_no_grey_streak(name):
-    tone = np.float32([1, 0.93, 0.82])
-    frames = dirty(shot(6, speed=0.5), specks=0, grain=0.01)[0]
-    frames[:, :, 100:103] *= 0.2
-    result = restored(Restorer(name, backend="cpu"), frames[..., None] * tone)
-    line = result[:, :, 100:103].mean((0, 1, 2))
-    assert line[0] > 3 * frames[:, :, 100:103].mean()
-    np.testing.assert_allclose(line / line[0], tone, atol=0.03)
+def test_a_repair_of_luma_alone_leaves_no_grey_streak_on_toned_film():
+    def toned(luma):
+        return [luma, *(0.5 + weight * flow.reduce(luma, 2) for weight in (-0.12, 0.08))]
+
+    clean = toned(shot(1)[0])
+    scratched, masks = clean[0].copy(), np.zeros((2, 96, 128), "u1")
+    scratched[:, 100:104], masks[1, :, 100:104] = 0, 255
+    given = toned(scratched)
+    result = tint.following_luma(given, [clean[0], *given[1:]], masks)
+    for before, after, truth in zip(given[1:], result[1:], clean[1:], strict=True):
+        assert np.abs(after - truth).mean() < np.abs(before - truth).mean() / 8
+        np.testing.assert_array_equal(after[:, :50], before[:, :50])
 
 
 def test_highlights_and_samples_that_are_not_finite_stay(restorer):
@@ -225,7 +232,8 @@ def test_a_restorer_works_in_a_forked_child():
         restorer.push(frames)
         if not os.fork():
             assert numpy.array_equal(list(restorer.process(frames)), expected)
-            print("same")
+            print("same", flush=True)
+            os._exit(0)  # as multiprocessing does; ONNX Runtime itself cannot exit otherwise
         else:
             assert os.wait()[1] == 0 and len(restorer.flush()) == 3
     """)

@@ -28,6 +28,15 @@ def dirty(clean, seed=0, grain=0.02, specks=3, flicker=0.0):
     return frames.clip(0, 1), masks > 0
 
 
+def specked(photo):
+    """A flickering, grainy shot with a speck in each frame, far from the last; and its truth."""
+    clean = shot(10, (128, 160), photo)
+    frames = dirty(clean, specks=0, flicker=0.03)[0]
+    for t, frame in enumerate(frames):
+        cv2.circle(frame, (14 + t * t * 37 % 132, 14 + t * 59 % 100), 3, (0.97,) * 3, -1)
+    return frames, clean
+
+
 def psnr(a, b):
     return -10 * np.log10(np.mean((np.float32(a) - np.float32(b)) ** 2) + 1e-12)
 
