@@ -7,7 +7,6 @@ import platform
 from functools import cache
 
 import cv2
-import onnxruntime as ort
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # glibc's malloc.h
 
@@ -41,6 +40,8 @@ def share_one_arena() -> None:
 
     The arena keeps its peak for life, so this suits only a process that restores one film.
     """
+    import onnxruntime as ort
+
     kind = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR
     host = ort.OrtMemoryInfo("Cpu", kind, 0, ort.OrtMemType.DEFAULT)
     ort.create_and_register_allocator(host, ort.OrtArenaCfg({}))

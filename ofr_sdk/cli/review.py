@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import sys
 from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ofr_sdk.errors import SettingError
+
+if TYPE_CHECKING:
+    from ofr_sdk.review.session import Session
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,11 +32,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ofr_sdk.review.session import Session
-
     if args.report and args.report.suffix.lower() not in (".html", ".htm"):  # it may be a film
         raise SettingError(f"{args.report}: a report's name must end in .html")
-    with closing(Session(args.output, args.source, args.decisions)) as session:
+    with closing(_opened(args)) as session:
         decisions = session.decisions()  # a mistake in the file is best told now
         if args.report:
             from ofr_sdk.evidence.report import write_report
@@ -39,11 +42,24 @@ def run(args: argparse.Namespace) -> None:
             write_report(args.report, session.film, decisions)
             return
         from ofr_sdk.review.server import Server
+        from ofr_sdk.tuning import own_the_process
 
         server = Server(session, args.port)
+        own_the_process()
         print(server.address, flush=True)
         print(f"Decisions are saved in {session.ledger.path}. Ctrl+C ends.", file=sys.stderr)
         server.run(browser=_has_screen() and not args.no_browser)
+
+
+def _opened(args: argparse.Namespace) -> Session:
+    # A long reel's record is a million objects, which the collector would go over again and again.
+    gc.disable()
+    try:
+        from ofr_sdk.review.session import Session
+
+        return Session(args.output, args.source, args.decisions)
+    finally:
+        gc.enable()
 
 
 def _has_screen() -> bool:

@@ -44,7 +44,7 @@ class Item:
 class Repairs:
     """A film's repairs. `table` has a row for each, in frame order, and may be mapped from a file.
 
-    Its fields are frame, box, kind (a place in `kinds`), doubt and applied. There may be
+    Its fields are frame, box, kind (a place in `kinds`), doubt (float16) and applied. There may be
     tens of millions of rows, so only as many are ranked as are asked for.
     """
 
@@ -83,13 +83,14 @@ class Repairs:
             best = np.empty(0, np.int64)
             for start in range(0, len(self._table), CHUNK):
                 rows = self._table[start : start + CHUNK]
-                least = best.min() >> _DOUBT_SHIFT if len(best) == size else 0
+                least = int(best.min()) >> _DOUBT_SHIFT if len(best) == size else 0
                 wanted = _doubt_steps(rows) >= least
                 if kind is not None:
                     wanted &= rows["kind"] == self.kinds.index(kind)
                 if applied is not None:
                     wanted &= rows["applied"] == applied
-                keys = _keys(rows[wanted], start + np.flatnonzero(wanted))
+                places = np.flatnonzero(wanted)
+                keys = _keys(rows[places], start + places)
                 best = np.concatenate([best, keys[keys < ceiling]])
                 if len(best) > size:
                     best = np.partition(best, -size)[-size:]
@@ -159,11 +160,12 @@ def union(boxes: Sequence[Box]) -> Box:
 
 
 # A row's rank is one integer, which holds from its top bits down: doubt, area and earliness.
-_DOUBT_SHIFT, _AREA_SHIFT, _LARGEST_AREA, _LAST_ROW = 50, 32, 2**18 - 1, 2**32 - 1
+_DOUBT_SHIFT, _AREA_SHIFT, _LARGEST_AREA, _LAST_ROW = 48, 32, 2**16 - 1, 2**32 - 1
 
 
 def _doubt_steps(rows: np.ndarray) -> np.ndarray:
-    return (rows["doubt"].astype(np.float32) * 4095).astype(np.int32)
+    """The doubts' own bits, which are in the same order as their values, and quicker to compare."""
+    return rows["doubt"].view("<i2") & np.int16(0x7FFF)
 
 
 def _keys(rows: np.ndarray, numbers: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from io import BytesIO
 from typing import Any
 
+import msgspec
 import numpy as np
 from flask import Blueprint, Response, abort, render_template, request, send_file
 
@@ -17,7 +18,7 @@ from ofr_sdk.evidence.report import STYLE, report
 from ofr_sdk.evidence.verdicts import describe_item
 from ofr_sdk.review import state
 from ofr_sdk.review.edits import Conflict
-from ofr_sdk.review.pictures import picture_of
+from ofr_sdk.review.pictures import Look, picture_of
 from ofr_sdk.review.session import Session
 
 MOST_ITEMS = 20_000
@@ -96,8 +97,9 @@ def reading_routes(session: Session) -> Blueprint:
     @routes.get("/frames/<int:frame>/<any(before, after, difference, mask):view>")
     def picture(frame: int, view: str) -> Response:
         """As BMP, which is exact, and over loopback much quicker than anything compressed."""
-        options = request.args.get("shrink", 1, int), _wants("log"), _wants("preview")
-        result = picture_of(session, frame, view, *options)
+        given: dict[str, Any] = request.args.to_dict()
+        given |= {"part": given["part"].split(",")} if "part" in given else {}
+        result = picture_of(session, frame, view, msgspec.convert(given, Look, strict=False))
         return Response(viewing.encoded(result, ".bmp"), mimetype="image/bmp")
 
     @routes.get("/find")

@@ -29,7 +29,7 @@ export function cached(room, load) {
     kept.set(key, result);
     result.catch(() => kept.delete(key));
     for (const oldest of kept.keys()) {
-      if (kept.size <= room()) break;
+      if (kept.size <= room) break;
       kept.delete(oldest);
     }
     return result;

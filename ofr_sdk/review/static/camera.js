@@ -3,7 +3,7 @@
 import { $, clamp } from "./dom.js";
 import { state } from "./store.js";
 
-const MOST_SCALE = 64, MARGIN = 8;
+const MOST_SCALE = 64, MARGIN = 8, GRID = 128;
 const canvas = $("#stage canvas");
 
 let chosen = null;  // screen pixels to a line of the frame; null fits the whole frame
@@ -37,8 +37,12 @@ export const withinFrame = ([x, y]) =>
   [clamp(x, 0, state.film.width), clamp(y, 0, state.film.height)];
 const middle = () => [canvas.clientWidth / 2, canvas.clientHeight / 2];
 
-export function fit() {
-  chosen = null;
+/** A box that holds the visible part of the frame. It stays the same through a small pan. */
+export function visiblePart() {
+  const [near, far] = [[0, 0], [canvas.clientWidth, canvas.clientHeight]].map(toFrame);
+  const [left, top] = withinFrame(near.map((at) => Math.floor(at / GRID) * GRID));
+  const [right, bottom] = withinFrame(far.map((at) => Math.ceil(at / GRID) * GRID));
+  return [left, top, right - left, bottom - top];
 }
 
 /** Bring a place in the frame to a point on the screen. */

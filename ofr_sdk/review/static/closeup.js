@@ -14,7 +14,7 @@ const ADVICE = {
     "it, the place is filled from nearby frames or from its surroundings.",
 };
 
-const crops = cached(() => KEPT, (rank, query, log) => get(`repairs/${rank}`, { ...query, log }));
+const crops = cached(KEPT, (rank, query, log) => get(`repairs/${rank}`, { ...query, log }));
 let asked = null, shown = null;
 
 const keyOf = (rank, query) => JSON.stringify([rank, query, state.log]);

@@ -38,7 +38,8 @@ canvas.onpointermove = (event) => {
   if (!tool) canvas.style.cursor = wipes(point) ? "ew-resize" : camera.isFitted() ? "" : "grab";
   if (drag) drag(point);
   else tool?.move(point);
-  if (drag || tool) paint();
+  if (drag) show();
+  else if (tool) paint();
 };
 
 canvas.onpointerup = canvas.onpointercancel = (event) => {

@@ -23,15 +23,16 @@ let shown = null, loading = null, stale = false;
 const views = () => ["wipe", "toggle"].includes(look.view) ? ["before", "after"] : [look.view];
 
 /** No more pixels are fetched than about as many as the screen shows. */
-function shrink() {
+function wanted() {
   const across = camera.scale() * Math.max(state.film.pixel_shape, 1) * devicePixelRatio;
-  return 2 ** Math.max(Math.floor(Math.log2(1.2 / across)), 0);
+  const shrink = 2 ** Math.max(Math.floor(Math.log2(1.2 / across)), 0);
+  return { views: views(), part: camera.visiblePart(), shrink };
 }
 
 /** Bring the picture up to date. Resolves when it is. While one loads, only the latest waits. */
 export function show() {
   if (state.tab !== "shots") return Promise.resolve();
-  paint();
+  if (shown?.index === state.frame) paint();
   stale = true;
   return loading ??= (async () => {
     while (stale) {
@@ -46,7 +47,7 @@ export function show() {
 async function load() {
   let problem = "";
   try {
-    shown = await fetchFrame(state.frame, views(), shrink(), state.preview);
+    shown = await fetchFrame(state.frame, wanted(), state.preview);
   } catch (error) {
     problem = error.message;
   }
@@ -62,7 +63,7 @@ async function load() {
 async function fetchAhead() {
   const from = state.frame, stop = Math.min(from + 1 + FETCH_AHEAD, state.film.stop);
   for (let next = from + 1; next < stop && from === state.frame && !state.preview; next++) {
-    await fetchFrame(next, views(), shrink(), false).catch(() => {});  // told when its turn comes
+    await fetchFrame(next, wanted(), false).catch(() => {});  // told when its turn comes
   }
 }
 
@@ -71,20 +72,20 @@ export function paint() {
   showControls();
   if (!shown || !views().every((view) => shown.pictures[view])) return;
   const context = blankContext(canvas), { clientWidth: width, clientHeight: height } = canvas;
-  const draw = (view, until = width) => {
+  const draw = (view, from = 0, until = width) => {
     context.save();
     context.beginPath();
-    context.rect(0, 0, until, height);
+    context.rect(from, 0, until - from, height);
     context.clip();
     context.setTransform(context.getTransform().multiply(camera.matrix()));
     context.imageSmoothingEnabled = camera.scale() < PIXELS_FROM || camera.isFitted();
-    context.drawImage(shown.pictures[view], 0, 0, state.film.width, state.film.height);
+    context.drawImage(shown.pictures[view], ...shown.part);
     context.restore();
   };
   if (look.view === "wipe") {
     const at = Math.round(look.wipe * width);
-    draw("after");
-    draw("before", at);
+    draw("before", 0, at);
+    draw("after", at);
     context.fillStyle = colour("accent");
     context.fillRect(at - 0.5, 0, 1, height);
     context.beginPath();
@@ -141,8 +142,8 @@ export function lookAt(frame, box) {
   show();
 }
 
-function zoom(wanted) {
-  camera.zoomTo(wanted);
+function zoom(scale) {
+  camera.zoomTo(scale);
   show();
 }
 
