@@ -21,14 +21,13 @@ from ofr_sdk.jobs.checksums import total_bytes
 from ofr_sdk.jobs.holdings import holding_of
 from ofr_sdk.jobs.opening import open_source
 from ofr_sdk.jobs.options import Options
-from ofr_sdk.jobs.sidecars import MASKS, RECORD, REPAIRS, beside
+from ofr_sdk.jobs.sidecars import DECISIONS, MASKS, RECORD, REPAIRS, beside
 from ofr_sdk.media.reading.source import Source
 from ofr_sdk.review.applying import Progress
 
 if TYPE_CHECKING:
     from ofr_sdk.restorer import Restorer
 
-DECISIONS = ".ofr-decisions.json"
 _FILE_OPTIONS = frozenset(field.name for field in fields(Options))
 
 

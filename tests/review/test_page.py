@@ -30,6 +30,7 @@ def judge(page, key):
 
 
 def go_to(page, frame):
+    expect(page.locator("main:visible")).to_be_visible()
     press(page, "2", "g")
     page.keyboard.type(f"{frame}\n")
     expect(page.locator("#stage canvas")).to_have_attribute("data-frame", str(frame))
@@ -129,7 +130,6 @@ def test_the_viewer_shows_single_pixels_and_steps_and_plays(output, visit):
     y, x = map(int, np.unravel_index(np.argmax(result[frame] - source[frame]), source[0].shape))
     with serving(output) as (address, _):
         page = visit(address)
-        expect(page.locator("#repair")).to_be_visible()
         go_to(page, frame - 1)
         press(page, "ArrowRight")
         expect(page.locator("#timecode")).to_have_text("00:00:00:03")
