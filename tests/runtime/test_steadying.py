@@ -78,6 +78,14 @@ def test_half_the_strength_moves_half_as_far():
     np.testing.assert_allclose(half, full / 2, atol=0.01)
 
 
+def test_decisions_steady_a_range_alone():
+    frames = weave.filmed(weave.weave(10), size=SMALL, subject=0)
+    decisions = {"format_version": 1, "shots": [{"frames": [4, 8], "stabilise": 1}]}
+    done = steadied(frames, stabilise=0, decisions=decisions)
+    expected = [*frames[:4], *restored(steadier(), frames)[4:8], *frames[8:]]
+    np.testing.assert_array_equal([item.frame for item in done], expected)
+
+
 def test_a_steady_shot_is_not_resampled():
     frames = weave.filmed(np.zeros((8, 3)), "still", SMALL, 0, damaged=False)
     done = steadied(frames)
