@@ -8,7 +8,9 @@
 
 struct { long launches, transfers, waits, bytes_held; } counts;
 
-enum { HOST_TO_DEVICE = 1, DEVICE_TO_HOST = 2, SMALL_COPY = 4096 };
+enum { HOST_TO_DEVICE = 1, DEVICE_TO_HOST = 2 };
+// Up to this, a copy is no tensor but one of ONNX Runtime's tables: 8 bytes for each channel.
+enum { SMALL_COPY = 8192 };
 enum { MAJOR = 8, MINOR = 9, ATTRIBUTE_MAJOR = 75, ATTRIBUTE_MINOR = 76 };
 enum { CUDNN_HEURISTIC_RESULTS = 202, CUDNN_INT64 = 3, CUDNN_INT32 = 23 };
 static const size_t MEMORY = (size_t)24 << 30;

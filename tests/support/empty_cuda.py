@@ -52,7 +52,7 @@ def survey(libraries, engine, size, shrink=False):
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0, done.stderr[-3000:]
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr[-3000:]
     return json.loads(done.stdout)
 
 

@@ -67,6 +67,8 @@ class StandInDriver:
         self.copies = []
         """Each copy's kind, such as "HtoD", and its bytes."""
         self.device_memory, self.pinned_memory, self.streams, self.objects = {}, {}, {}, {}
+        self.code = {}
+        """Libraries and kernels, which stay loaded for the life of the process."""
         self.lock = threading.RLock()
         self._freed = []
         self._thread = threading.local()
@@ -135,10 +137,10 @@ class StandInDriver:
 
     def _compile(self, variant, architecture):
         assert architecture == self.architecture
-        return self._new(variant).to_bytes(8), ""
+        return self._new(variant, self.code).to_bytes(8), ""
 
-    def _new(self, value):
-        self.objects[handle := next(HANDLES)] = value
+    def _new(self, value, store):
+        store[handle := next(HANDLES)] = value
         return handle
 
     def _stream(self, handle):
@@ -270,7 +272,7 @@ class StandInDriver:
             stream.run_to(stream.mark()[1])
 
     def cuEventCreate(self, flags):
-        return cu.CUevent(self._new(Stream(0).mark()))
+        return cu.CUevent(self._new(Stream(0).mark(), self.objects))
 
     def cuEventRecord(self, event, stream):
         self.objects[event] = (Stream(0) if stream in (0, 1) else self._stream(stream)).mark()
@@ -288,14 +290,14 @@ class StandInDriver:
         return cu.CUlibrary(int.from_bytes(code))
 
     def cuLibraryGetKernel(self, library, name):
-        return cu.CUkernel(self._new((self.objects[int(library)], name.decode())))
+        return cu.CUkernel(self._new((self.code[int(library)], name.decode()), self.code))
 
     def cuLaunchKernel(self, kernel, *arguments):
         *sizes, shared, stream, parameters, extra = arguments
         grid, block = tuple(sizes[:3]), tuple(sizes[3:])
         assert np.prod(block) <= 1024 and 0 < grid[0] < 2**31 and 0 < max(grid[1:]) < 2**16
         assert shared == extra == 0
-        variant, name = self.objects[int(kernel)]
+        variant, name = self.code[int(kernel)]
         self.launches.append((variant, name, stream))
         work = host_kernels.queued(variant, name, grid, block, parameters, self.first_z)
         self.enqueue(stream, work)

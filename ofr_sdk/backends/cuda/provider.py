@@ -90,7 +90,8 @@ class Session:
         options.intra_op_num_threads = 1
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         settings = {
-            "device_id": device,
+            # Named, even the default device draws a warning about plugins from its global logger.
+            **({"device_id": device} if device else {}),
             "user_compute_stream": str(stream),
             "use_tf32": 0,  # what the graph keeps in float32 needs float32
             "cudnn_conv_algo_search": "HEURISTIC",  # a timed search differs from run to run
