@@ -23,8 +23,8 @@ def blurred(rng: Rng, scene: np.ndarray) -> np.ndarray:
     return each_plane(scene, lambda plane: cv2.GaussianBlur(plane, (0, 0), across, None, down))
 
 
-def copied(rng: Rng, clip: Damaged) -> Damaged:
-    """The clip's frames after a trip through a smaller, compressed picture."""
+def copied(rng: Rng, clip: Damaged, video: bool) -> Damaged:
+    """The clip's frames after a trip through a smaller picture, in JPEG or perhaps as `video`."""
     frames = clip.frames[:, None]
     if clip.chroma is not None:
         frames = np.hstack([frames, clip.chroma])
@@ -35,7 +35,7 @@ def copied(rng: Rng, clip: Damaged) -> Damaged:
     frames = each_plane(frames, lambda plane: cv2.resize(plane, small, interpolation=there))
     if rng.random() < 0.3:
         frames += rng.standard_normal(frames.shape, np.float32) * log_uniform(rng, 0.002, 0.02)
-    if (draw := rng.random()) < 0.55:
+    if (draw := rng.random()) < 0.55 and video:
         frames[:, 0] = _through_video(rng, frames[:, 0])
     elif draw < 0.9:
         frames = compressed(frames, int(rng.integers(30, 92)))

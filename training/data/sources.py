@@ -50,7 +50,7 @@ class Simulated:
         if rng.random() >= self._settings.soft_share:
             return simulate(scene, rng, film, shapes)
         film = replace(film, weave=0, soft_focus=0, compression=0, shared_flicker=0)
-        soft = copied(rng, simulate(blurred(rng, scene), rng, film, shapes))
+        soft = copied(rng, simulate(blurred(rng, scene), rng, film, shapes), self._settings.video)
         return replace(soft, target=scene[:, 0])
 
 

@@ -65,6 +65,8 @@ class Damage:
     """Clips in colour. A restorer learns from one plane of each, since it repairs all alike."""
     soft_share: Share = 0.0
     """Clips that are also blurred, resampled and compressed, while their target stays sharp."""
+    video: bool = True
+    """Whether some of those go through a video codec, which needs PyAV."""
     film: FilmDamage = field(default_factory=FilmDamage)
 
 
