@@ -5,7 +5,6 @@ A flow is float32 (2, H/4, W/4): x then y, in frame pixels. Frame sides are mult
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -14,7 +13,6 @@ import numpy as np
 CELL = 4
 _SMALL_SIDE, _LARGE_SIDE = 300, 640
 _COARSEST = 8
-_BARELY_OUT = 0.5  # pixels; a place that is no farther out than this is still seen
 _DIS_MIN_SIDE = 32  # DIS crashes on smaller pictures
 
 
@@ -72,22 +70,6 @@ def reduce(plane: np.ndarray, factor: int) -> np.ndarray:
 def halved(flow: np.ndarray) -> np.ndarray:
     """The flow of the same frames at half their size, as chroma has it."""
     return np.stack([reduce(component, 2) for component in flow]) / 2
-
-
-def unseen(flows: Sequence[np.ndarray], size: tuple[int, int]) -> np.ndarray | None:
-    """The rim of a frame that all these flows carry out of the picture, or None if there is none.
-
-    `size` is the picture's, without padding. The map is 0 or 255, at half of the padded size.
-    """
-    rim = np.zeros((flows[0].shape[1] * CELL // 2, flows[0].shape[2] * CELL // 2), np.uint8)
-    for axis, side in enumerate(size):
-        lines = np.moveaxis(rim, axis, 0)[: -(-side // 2)]
-        for cell, outward, from_edge in (0, -1, lines), ((side - 1) // CELL, 1, lines[::-1]):
-            across = [outward * flow[1 - axis].take(cell, axis) for flow in flows]
-            depth = ((np.min(across, 0) - _BARELY_OUT) / 2).repeat(CELL // 2)
-            deepest = from_edge[: max(0, int(np.ceil(depth.max())))]
-            deepest[np.arange(len(deepest))[:, None] < depth] = 255
-    return rim if cv2.hasNonZero(rim) else None
 
 
 def median(values: np.ndarray) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ofr_sdk.analysis import candidates, repairs
 from ofr_sdk.analysis.candidates import Candidates, Proposal
-from ofr_sdk.analysis.flow import reduce, unseen
+from ofr_sdk.analysis.flow import reduce
 from ofr_sdk.backends import open_runner
 from ofr_sdk.backends.base import Runner
 from ofr_sdk.engine import Engine
@@ -116,11 +116,6 @@ def _verdict(
         for marks in (opinion.unmarked, opinion.taken_back)
     )
     settled = masks.settled(cleaned.masks, given, cleaned.planes, unmarked, view)
-    # What no neighbour shows may be picture that only this frame has, so it is never dirt.
-    outward = [flow for flow in _outward(flows, 0) if flow is not None]
-    if outward and (rim := unseen(outward, view.small_size)) is not None:
-        rim &= masks.near_dirt(settled)
-        spared = rim if spared is None else spared | rim
     return Verdict(placed, settled, spared)
 
 

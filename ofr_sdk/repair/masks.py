@@ -62,12 +62,6 @@ def settled(
     return [np.stack(pair) for pair in masks]
 
 
-def near_dirt(masks: Planes) -> np.ndarray:
-    """At chroma's size, 255 on and beside the dirt of any plane, and 0 elsewhere."""
-    dirt = masks[1][0] if len(masks) > 1 else _pooled(masks[0][0])
-    return cv2.dilate(cv2.threshold(dirt, 0, 255, cv2.THRESH_BINARY)[1], _AROUND)
-
-
 def without(masks: Planes, spared: np.ndarray | None) -> Planes:
     """The masks, cleared where a map of chroma's size spares the frame."""
     if spared is None:

@@ -18,6 +18,7 @@ from ofr_sdk.training.networks.recurrent.head import Head, sized
 from ofr_sdk.training.networks.recurrent.step import STATE, Step
 
 _BANDS = 5  # the differences by which a picture's spectrum is measured
+_LOUD = 100  # a gain that keeps faint energies within the range of float16
 _QUIET = 1e-7  # energy that is far below 8-bit rounding
 
 
@@ -28,6 +29,28 @@ class MgfrofrConfig(DartConfig):
     sharpener_width: int = 48
     recalibrate: bool = True
     """Whether MGFE's description of the frame steers the sharpener. Off, it is the ablation."""
+
+
+class Spectrum(nn.Module):
+    """How fast the whole frame's detail falls off towards the finest: (N, 5, 1, 1) log ratios."""
+
+    kernels: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Differences of the first to the third order, across and down each cell.
+        orders = torch.tensor([[-1, 0, 0, 1], [1, -1, -1, 1], [-1, 3, -3, 1]]) / 4
+        even = torch.full((4,), 0.25)
+        kernels = torch.cat([orders[:, None] * even[:, None], orders[:, :, None] * even])
+        self.register_buffer("kernels", _LOUD * kernels.reshape(6, PIXELS, 1, 1), persistent=False)
+
+    def forward(self, cells: Tensor) -> Tensor:
+        with torch.autocast(cells.device.type, enabled=False):
+            responses = nn.functional.conv2d(cells, self.kernels)
+            energy = (responses.square().mean((2, 3), keepdim=True) + _LOUD**2 * _QUIET).log()
+        across, down = energy.chunk(2, 1)
+        slopes = [side[:, 1:] - side[:, :-1] + 1 for side in (across, down)]
+        return torch.cat([*slopes, across[:, :1] / 3], 1)
 
 
 class Sharpener(nn.Module):
@@ -43,6 +66,7 @@ class Sharpener(nn.Module):
         self.detail = Detail(width)
         self.look = conv(2 * width, width, 1)
         self.features = conv(features, width, 1)
+        self.measure = Spectrum()
         self.spectrum = conv(_BANDS, width, 1)
         self.mgfe = MGFE(width, depth=1)
         self.context = conv(width, width, 1)
@@ -55,26 +79,10 @@ class Sharpener(nn.Module):
         detail = self.detail(cells)
         x = (sized(self.look, detail) + self.features(features)).relu()
         coarse = resized(x, 1 / 2)
-        steered, descriptors = self.mgfe(coarse + self.spectrum(_spectrum(cells).to(x.dtype)))
+        steered, descriptors = self.mgfe(coarse + self.spectrum(self.measure(cells).to(x.dtype)))
         x = self.blocks(x + resized(self.context(steered if self.recalibrate else coarse), 2))
         sharper = self.synthesis(detail * (1 + self.gains(x)).relu())
         return cells + 0.1 * sharper.to(cells.dtype), descriptors
-
-
-def _spectrum(cells: Tensor) -> Tensor:
-    """(N, 5, 1, 1): how fast the whole frame's detail falls off towards the finest, as log ratios.
-
-    Differences of the first to the third order are taken across and down each cell.
-    """
-    orders = torch.tensor([[-1, 0, 0, 1], [1, -1, -1, 1], [-1, 3, -3, 1]]).to(cells) / 4
-    even = torch.full((4,), 0.25).to(cells)
-    kernels = torch.cat([orders[:, None] * even[:, None], orders[:, :, None] * even])
-    with torch.autocast(cells.device.type, enabled=False):
-        responses = nn.functional.conv2d(cells, 100 * kernels.reshape(6, PIXELS, 1, 1))
-        energy = (responses.square().mean((2, 3), keepdim=True) + 1e4 * _QUIET).log()
-    across, down = energy.chunk(2, 1)
-    slopes = [side[:, 1:] - side[:, :-1] + 1 for side in (across, down)]
-    return torch.cat([*slopes, across[:, :1] / 3], 1)
 
 
 class SharpeningHead(Head):
