@@ -100,6 +100,8 @@ def plane_change(
     repair_offset = strength.repairing * (sharp.take(places) - whole_offset.take(places))
     if smooths:
         kept, given = _kept_detail(levelled, cleaned), _sharpened(levelled, zero, unit)
+        if not plane:  # luma's finest detail is often picture, and chroma's nearly all grain
+            kept = cv2.sqrt(kept)
         lost = (1 - kept) * strength.smoothing
         smoothing = (sharp - given) * strength.smoothing + lost * (given - whole_offset)
         gain, offset = gain - lost * (1 + whole_gain), offset + smoothing
@@ -119,8 +121,8 @@ def _sharpened(coded: np.ndarray, zero: float, unit: float) -> np.ndarray:
 
 
 def _kept_detail(given: np.ndarray, cleaned: np.ndarray) -> np.ndarray:
-    """Around each pixel, the share to keep of detail that is finer than the network saw."""
+    """Around each pixel, the share that the network kept of the finest detail that it saw."""
     before, after = (plane - cv2.GaussianBlur(plane, (3, 3), 0) for plane in (given, cleaned))
     shared, energy = (cv2.blur(before * other, (5, 5)) + _NO_DETAIL for other in (after, before))
     shared /= energy
-    return cv2.sqrt(np.clip(shared, 0, 1, out=shared))
+    return np.clip(shared, 0, 1, out=shared)

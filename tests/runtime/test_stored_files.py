@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import load_file
-from support.shots import dirty, psnr, restored, shot
+from support.shots import dirty, psnr, restored, shot, specked
 
 from ofr_sdk import Engine, Restorer
 from ofr_sdk.export.torch_runner import TorchEngine
@@ -40,3 +40,14 @@ def test_fine_tuning_starts_from_the_whole_of_a_checkpoint(name):
     start = STORED / f"{name}-1.safetensors"
     network = starting_network(load_recipe(name), Inputs(Path(), start=start))
     torch.testing.assert_close(dict(network.state_dict()), load_file(start), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "grey", "colour"),
+    [("dart", 43.16, 40.28), ("fast", 37.96, 37.49), ("mgfrofr", 42.91, 39.92)],
+)
+def test_an_engine_scores_what_it_did_in_release_0_3_0(name, grey, colour):
+    restorer = Restorer(STORED / f"{name}-0.3.0.ofr", backend="cpu")
+    for photo, then in ("camera", grey), ("astronaut", colour):
+        frames, clean = specked(photo)
+        assert psnr(restored(restorer, frames), clean) > then - 0.15
