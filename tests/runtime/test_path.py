@@ -200,14 +200,6 @@ def test_highlights_and_samples_that_are_not_finite_stay(restorer):
     assert 0 <= result[~odd & ~lamp].min() < result[~odd & ~lamp].max() < 1
 
 
-def test_only_a_rim_that_leaves_the_picture_both_ways_is_unseen():
-    down, up = np.zeros((2, 2, 10, 12), "f")
-    down[1], up[1] = 4, -4
-    assert flow.unseen([down, up], (38, 48)) is None
-    assert np.flatnonzero(flow.unseen([down, down / 2], (38, 48)).all(1)).tolist() == [18]
-    assert np.flatnonzero(flow.unseen([up], (38, 48)).any(1)).tolist() == [0, 1]
-
-
 def run_script(body):
     start = """
         import os, numpy, ofr_sdk

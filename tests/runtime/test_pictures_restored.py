@@ -196,3 +196,14 @@ def test_a_large_fill_has_the_grain_of_its_surroundings():
     result = restored(Restorer(backend="cpu", grain=0, flicker=0), frames)
     fine = np.diff((result - clean)[3, 150:220, 240:330]).std() / 2**0.5
     assert 0.7 * 0.025 < fine < 1.4 * 0.025
+
+
+@pytest.mark.parametrize("name", ["dart", "fast"])
+def test_dust_that_crosses_the_frames_edge_leaves_no_stub(name):
+    clean = np.full((7, 96, 128), 0.7, np.float32)
+    frames = dirty(clean, specks=0, grain=0.01)[0]
+    for t, (start, end) in enumerate(
+        [((0, 40), (18, 52)), ((60, 0), (66, 20)), ((127, 70), (110, 80))]
+    ):
+        cv2.line(frames[2 * t + 1], start, end, 0.05, 2)
+    assert np.abs(restored(Restorer(name, backend="cpu", grain=1), frames) - clean).max() < 0.15
