@@ -40,6 +40,7 @@ class StoredJob:
         self._output = output.resolve() if output.name in ("", "..") else output.absolute()
         self._moved_source = source and source.absolute()
         self.record_path = beside(self._output, RECORD)
+        self._previewing: tuple[Film, Restorer] | None = None  # kept, as an engine is slow to load
 
     def open(self) -> Film:
         holding = holding_of(self._output)
@@ -102,8 +103,11 @@ class StoredJob:
         )
 
     def restored(self, film: Film, decisions: Decisions, run: range, frame: int) -> av.VideoFrame:
-        """One frame, restored from this run of frames alone."""
-        restorer, wanted = _restorer(film.record, decisions), (frame, frame + 1)
+        """One frame, restored from this run of frames alone. Call it from one thread at a time."""
+        if not self._previewing or self._previewing[0] is not film:
+            self._previewing = film, _restorer(film.record, decisions)
+        restorer, wanted = self._previewing[1], (frame, frame + 1)
+        restorer.decide(decisions)
         with (
             closing(self._open_source(film.record)) as source,
             closing(source.frames(run.start, film.stamp(run.start))) as frames,
