@@ -40,7 +40,9 @@ class Holed:
         """A part of it, with every plane at the luma's size."""
         luma = self.planes[0][crop]
         half = tuple(slice(side.start // 2, side.stop // 2) for side in crop)
-        return cv2.merge([luma, *(cv2.resize(p[half], luma.shape[::-1]) for p in self.planes[1:])])
+        size, cubic = luma.shape[::-1], cv2.INTER_CUBIC
+        chroma = (cv2.resize(plane[half], size, interpolation=cubic) for plane in self.planes[1:])
+        return cv2.merge([luma, *chroma])
 
     def sound(self, crop: Crop) -> np.ndarray:
         """float32: 1 where that part is sound, and 0 in the hole."""
@@ -147,7 +149,7 @@ def match(picture: np.ndarray, sound: np.ndarray, other: Holed, points: np.ndarr
         shared = sound * sound_at(other, points)
         points = points + _nudge(luma, sampled(other.planes[0], points), shared)
     planes = [sampled(other.planes[0], points, cv2.INTER_CUBIC)]
-    planes += [sampled(plane, points / 2 - 0.25) for plane in other.planes[1:]]
+    planes += [sampled(plane, points / 2 - 0.25, cv2.INTER_CUBIC) for plane in other.planes[1:]]
     fitted, its_sound = cv2.merge(planes).reshape(picture.shape), sound_at(other, points)
 
     shared = sound * its_sound

@@ -69,7 +69,7 @@ def sight(
     shifts, detailed = np.zeros((np.prod(_GRID), 2), np.float32), np.zeros(_GRID[::-1], np.uint8)
     if to_previous is not None:
         cells = (cv2.resize(axis, _GRID, interpolation=cv2.INTER_AREA) for axis in to_previous)
-        shifts = -np.stack([axis.ravel() for axis in cells], -1)
+        shifts = -np.stack([axis.ravel() for axis in cells], -1).astype(np.float32)
     if found:
         coarse = cv2.medianBlur(flow.reduce(luma, 4), 3)
         slopes = cv2.magnitude(*(cv2.Sobel(coarse, -1, x, 1 - x, scale=1 / 8) for x in (1, 0)))

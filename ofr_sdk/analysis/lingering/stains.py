@@ -77,7 +77,7 @@ def jump(luma: np.ndarray, previous: Jump | None, to_previous: np.ndarray | None
     to_previous = np.stack([cv2.medianBlur(axis, 5) for axis in broad]) / factor
     moved = flow.warp(previous.luma, to_previous, cv2.INTER_LINEAR)
     flicker = (flow.moments(luma)[1] + _CONTRAST) / (flow.moments(moved)[1] + _CONTRAST)
-    difference = cv2.scaleAdd(moved, -flicker, luma)
+    difference: np.ndarray = cv2.scaleAdd(moved, -flicker, luma)
     difference -= flow.median(difference[::4, ::4])
     return Jump(luma, factor, _solid(np.abs(difference) > _CONTRAST), to_previous)
 
@@ -109,7 +109,7 @@ def _grown(mask: np.ndarray, pixels: int) -> np.ndarray:
 def _changed(near: Mapping[int, Jump], lag: int, crop: Crop, where: np.ndarray) -> int:
     """How many pixels of a part of a crop changed on the way into a frame."""
     changed = near[lag].changed if lag in near else None
-    return 0 if changed is None else np.count_nonzero(changed[crop][where])
+    return 0 if changed is None else int(np.count_nonzero(changed[crop][where]))
 
 
 def _arrivals(near: Mapping[int, Jump], came: np.ndarray) -> Iterator[tuple[Crop, np.ndarray]]:
@@ -241,7 +241,7 @@ def _touching(mask: np.ndarray, seed: np.ndarray) -> np.ndarray:
     count, labels = cv2.connectedComponents(mask.view(np.uint8))
     touched = np.bincount(labels[seed], minlength=count) > 0
     touched[0] = False
-    return touched[labels]
+    return touched[labels.astype(int)]
 
 
 def _rim(shape: np.ndarray) -> np.ndarray:

@@ -147,7 +147,7 @@ def _bow(points: np.ndarray) -> float:
 
 def _normals(points: np.ndarray) -> np.ndarray:
     along = np.gradient(cv2.blur(points, (1, 9), borderType=cv2.BORDER_REPLICATE), axis=0)
-    return along[:, ::-1] * np.float32([1, -1]) / (np.hypot(*along.T)[:, None] + 1e-6)
+    return along[:, ::-1] * np.array([1, -1], np.float32) / (np.hypot(*along.T)[:, None] + 1e-6)
 
 
 def _evenly(points: np.ndarray) -> np.ndarray:

@@ -80,7 +80,7 @@ class Matte:
             raise MediaError(
                 f"{self.name}: frame {index} looks like a picture, not a matte of its dirt"
             )
-        dirt = ~cv2.inRange(matte, sound - tolerance, sound + tolerance)  # type: ignore[call-overload]
+        dirt = (np.abs(matte - sound) > tolerance) * np.uint8(255)
         if dirt.shape != size:
             share = cv2.resize(dirt, size[::-1], interpolation=cv2.INTER_AREA)
             dirt = cv2.threshold(share, 0, 255, cv2.THRESH_BINARY)[1]
