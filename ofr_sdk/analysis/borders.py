@@ -90,7 +90,7 @@ def _border(lines: np.ndarray, frame_lines: bool) -> Border | None:
             if steps.mean() > _STEP:
                 rise = lines[line : line + 3 * soft, steps].mean(1) - level
                 marked = np.count_nonzero(shares[: max(line - soft, 0)] < _GAP) > soft
-                return Border(line + _halfway(rise), float(steps.mean()), marked)
+                return Border(line + _halfway(rise), float(steps.mean()), bool(marked))
     return None
 
 

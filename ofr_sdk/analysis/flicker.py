@@ -37,7 +37,8 @@ _WHITE, _BLACK = 0.985, 0.004  # a cell this near either end is clipped, and can
 _FLAT = 1e-3  # chroma that varies less than this over the frame is no colour, or an even tint
 _QUIET = 0.0015  # flicker below this is the picture's own; from twice this, all of it goes
 _LIMIT = 5  # no correction is more than this many times the shot's usual flicker
-_EXPLAINED = 1.5  # a term is removed in full where it flickers this many times the misfit
+_MOTTLE = 1.5  # the mean over the median of what old film leaves unexplained, all over the frame
+_EXPLAINED = 4.5  # a term is removed in full where it flickers this many times the misfit
 
 _GUESSES = tuple(
     trends.Guess(memory, variance, 60, log_prior)
@@ -63,7 +64,7 @@ class Change(NamedTuple):
     plain: np.ndarray
     """(3,): the change of each layer's mean, with no alignment."""
     misfit: float
-    """The broad change that the terms do not explain, as when light plays on part of a scene."""
+    """Unexplained change that is gathered in one part of the frame, as when light plays there."""
 
 
 @dataclass(frozen=True)
@@ -175,8 +176,8 @@ def _fitted(level: np.ndarray, change: np.ndarray, vote: np.ndarray) -> tuple[np
         normal += 1e-4 * normal[:, :1, :1] * np.eye(_TERMS)
         terms = np.linalg.solve(normal, weighted @ change[..., None])
         residual = change - (terms.transpose(0, 2, 1) @ basis)[:, 0]
-    broad = cv2.medianBlur(residual.mean(0).astype(np.float32).reshape(GRID[::-1]), 5)
-    return terms[..., 0], float(np.abs(broad).mean())
+    broad = np.abs(cv2.medianBlur(residual.mean(0).astype(np.float32).reshape(GRID[::-1]), 5))
+    return terms[..., 0], max(float(broad.mean()) - _MOTTLE * median(broad), 0)
 
 
 def _terms(level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -203,8 +204,9 @@ def _flicker(changes: Sequence[Change], position: int) -> np.ndarray:
         return np.zeros((3, _TERMS))
     track[..., 0] -= _drift(track[..., 0], _summed([change.plain for change in changes]))
     flicker = trends.jitter(_without_light(track), position, _GUESSES)
-    # Where firelight plays on a scene, the terms pick up as much of it as they leave unexplained.
+    # Where firelight plays on a scene, the terms pick up some of it along with the flicker.
     explained = np.clip(size.mean(0) * _TERM_SIZES / (_EXPLAINED * misfit + 1e-9), 0, 1) ** 2
+    explained[0] = 1  # the robust mean picks up little of it, and is most of the flicker
     return np.clip(flicker, -_LIMIT * size, _LIMIT * size) * presence * explained
 
 

@@ -74,7 +74,7 @@ class Coding:
         (zero, span), depth = self.levels(0), cv2.CV_8U if dtype.itemsize == 1 else cv2.CV_16U
         samples = cv2.addWeighted(values, span, values, 0, zero, dtype=depth)
         cv2.threshold(samples, self.peak, 0, cv2.THRESH_TRUNC, samples)
-        return samples << self.shift if self.shift else samples
+        return np.left_shift(samples, self.shift) if self.shift else samples
 
     def shown(self, samples: np.ndarray, component: int = 0) -> np.ndarray:
         """`values` as the restorer sees them: floats are clipped to 0..1, and NaN is black."""

@@ -2,6 +2,7 @@
 
 import itertools
 
+import cv2
 import numpy as np
 import pytest
 from support.shots import shot
@@ -78,6 +79,21 @@ def test_a_change_of_light_stays_in_a_flickering_shot(lit, seed):
     error = 255 * (result.mean((1, 2, 3)) - clean.mean((1, 2, 3)))
     assert np.abs(error).max() < 6
     assert np.median(np.abs(np.diff(error))) < 0.3
+
+
+def test_firelight_in_one_corner_mostly_stays():
+    y, x = np.mgrid[-1:1:48j, -1:1:64j].astype(np.float32)
+    glow = np.exp(-5 * ((x + 0.6) ** 2 + y**2))
+    frames = np.moveaxis(grey(24) * (1 + (gains(24, 0.1) - 1) * glow[..., None]), -1, 1)
+    assert np.abs(levelled(frames) - frames).mean() < np.abs(frames - frames.mean(0)).mean() / 4
+
+
+def test_mottled_flicker_does_not_pass_for_firelight():
+    rng = np.random.default_rng(0)
+    mottle = [cv2.resize(rng.normal(0, 0.025, (5, 6)), (64, 48)) for _ in range(24)]
+    frames = np.moveaxis(grey(24) * (gains(24, 0.02) + np.float32(mottle)[..., None]), -1, 1)
+    before, after = (np.diff(clip.mean((1, 2, 3))).std() for clip in (frames, levelled(frames)))
+    assert after < before / 4
 
 
 def test_flicker_alone_is_never_taken_for_light():
