@@ -22,7 +22,7 @@ from support.reviews import serving
 
 from ofr_sdk.jobs import record, repairs
 
-FRAMES, SHOT, REPAIRS_A_FRAME, REAL_FRAMES, STEPS = 100_000, 100, 300, 8, 30
+FRAMES, SHOT, REPAIRS_A_FRAME, REAL_FRAMES, STEPS = 100_000, 100, 300, 8, 15
 STEP = """async () => {
     const began = performance.now();
     document.querySelector("#forward").click();

@@ -6,10 +6,12 @@ import { state } from "./store.js";
 
 const KEPT = 60, AHEAD = 3;
 const ADVICE = {
-  brief: "Dirt is in one frame only. If the same thing is in the frame before or after, even in " +
+  dirt: "Dirt is in one frame only. If the same thing is in the frame before or after, even in " +
     "another place, it is probably picture: reject the repair, and it stays as it was scanned.",
   scratch: "A scratch keeps its place while the picture moves behind it. A rope or a post moves " +
     "with the picture: reject the repair, and it stays as it was scanned.",
+  lasting: "A hair or a stain stays on the frame while the picture moves behind it. If this moves " +
+    "with the picture, or belongs in the scene, reject the repair, and it stays as it was scanned.",
   left: "This looked like damage, but the engine was not sure enough to touch it. If you repair " +
     "it, the place is filled from nearby frames or from its surroundings.",
 };
@@ -60,5 +62,5 @@ function showFacts({ frame, box: [x, y, w, h], doubt, lasts, kind, applied }) {
   $("#repair-when").textContent = `Frame ${frame.number} · ${frame.timecode}`;
   $("#repair-facts").replaceChildren(...Object.entries(facts)
     .flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
-  $("#advice").textContent = ADVICE[!applied ? "left" : kind === "scratch" ? kind : "brief"];
+  $("#advice").textContent = applied ? ADVICE[kind] ?? ADVICE.lasting : ADVICE.left;
 }

@@ -19,6 +19,7 @@ export const look = {
 export const overlays = [];
 
 let shown = null, loading = null, stale = false;
+let leavePreview = null;  // stops waiting for one, which may take seconds
 
 const views = () => ["wipe", "toggle"].includes(look.view) ? ["before", "after"] : [look.view];
 
@@ -33,6 +34,7 @@ function wanted() {
 export function show() {
   if (state.tab !== "shots") return Promise.resolve();
   if (shown?.index === state.frame) paint();
+  if (!state.preview) leavePreview?.();
   stale = true;
   return loading ??= (async () => {
     while (stale) {
@@ -47,7 +49,11 @@ export function show() {
 async function load() {
   let problem = "";
   try {
-    shown = await fetchFrame(state.frame, wanted(), state.preview);
+    const fetched = fetchFrame(state.frame, wanted(), state.preview);
+    const left = state.preview ? [new Promise((leave) => leavePreview = leave)] : [];
+    const found = await Promise.race([fetched, ...left]);
+    if (!found) return;
+    shown = found;
   } catch (error) {
     problem = error.message;
   }
@@ -125,7 +131,7 @@ function showControls() {
     wipe: ["Scan", after],
     toggle: look.side === "before" ? ["Scan", ""] : ["", after],
     difference: ["Difference ×4: grey is unchanged", after],
-    mask: [`Scan, with ${masked} in red`, after],
+    mask: [`Scan, with ${masked} in red`, changed ? after : ""],
   }[look.view];
   $("#left-label").textContent = left;
   $("#right-label").textContent = right;
