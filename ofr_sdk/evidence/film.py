@@ -69,7 +69,7 @@ class Film:
             self._output = StillReader(lambda place: read_still(output(place)).frame)
         else:
             self._output = self._video(output(0), timed=self._places[-1] + 1 == len(rows))
-        self._masks = masks and self._video(masks, timed=True)
+        self._masks = self._video(masks, timed=True) if masks else None
 
     @property
     def has_masks(self) -> bool:

@@ -20,7 +20,7 @@ from ofr_sdk.files import replacing
 ITEMS = 24
 """How many of the most doubtful repairs are shown."""
 STYLE = Path(__file__).with_name("evidence.css")
-_UNSET = (None, False, [0, None], [], {})
+_UNSET: tuple[object, ...] = (None, False, [0, None], [], {})
 
 
 def write_report(path: Path, film: Film, decisions: Decisions | None = None) -> None:

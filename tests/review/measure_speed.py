@@ -1,7 +1,8 @@
 """Times the review page on a long 2K DPX reel: `python tests/review/measure_speed.py FOLDER`.
 
 The reel is a few real frames, linked under 100,000 names, with a record and repairs to match. It
-needs 1 GB in FOLDER, and Chromium.
+needs 1 GB in FOLDER, and Chromium. Further arguments go to Chromium: with no GPU, give
+`--disable-gpu`, or it emulates one.
 """
 
 import os
@@ -65,15 +66,24 @@ def make_reel(folder):
     repairs.save(folder / "out.ofr.npy", map(shot_of_repairs, range(0, FRAMES, SHOT)))
 
 
-def measure(folder, page):
-    def processor_seconds():
-        own = psutil.Process().children(recursive=True)
-        return sum(sum(process.cpu_times()[:2]) for process in own)
+def processor_seconds():
+    """Used so far by the server, and by the browser."""
+    used = np.zeros(2)
+    for process in psutil.Process().children(recursive=True):
+        if process.name() != "node":  # which only drives the browser
+            used[int("ofr_sdk" not in process.cmdline())] += sum(process.cpu_times()[:2])
+    return used
 
+
+def spent(since, count=1):
+    server, browser = 1000 * (processor_seconds() - since) / count
+    return f"CPU {server:.0f} ms in the server and {browser:.0f} ms in the browser"
+
+
+def measure(folder, page):
     def tell(name, selector):
         page.wait_for_selector(selector)
-        spent = processor_seconds() - used
-        print(f"{name}: {time.perf_counter() - began:.2f} s, {spent:.2f} s of CPU")
+        print(f"{name}: {time.perf_counter() - began:.2f} s; {spent(used)}")
 
     began, used = time.perf_counter(), processor_seconds()
     with serving(folder / "out") as (address, _):
@@ -89,10 +99,9 @@ def measure(folder, page):
                 for _ in range(STEPS):
                     page.wait_for_timeout(pause)
                     times.append(page.evaluate(STEP))
-                spent = 1000 * (processor_seconds() - used) / STEPS
                 print(
                     f"A step, {zoom}, {pace}: median {np.median(times):.0f} ms, "
-                    f"worst {max(times):.0f} ms, {spent:.0f} ms of CPU"
+                    f"worst {max(times):.0f} ms; {spent(used, STEPS)}"
                 )
             page.keyboard.press("f")
 
@@ -102,7 +111,9 @@ if __name__ == "__main__":
     if not (place / "out.ofr.npy").exists():
         make_reel(place)
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        chromium = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=sys.argv[2:]
+        )
         tab = chromium.new_page(viewport={"width": 1440, "height": 900})
         tab.wait_for_timeout(2000)  # the browser's own start is not counted
         measure(place, tab)
