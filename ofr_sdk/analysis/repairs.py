@@ -81,7 +81,7 @@ def second_opinion(near: Mapping[int, Candidates], judge: Judge | None) -> Opini
     if taken_back is not None:
         taken_back = cv2.dilate(taken_back, _MARGIN)
         if (standing := _map(own, applied)) is not None:
-            taken_back &= ~standing
+            taken_back = cv2.subtract(taken_back, standing)
     return Opinion(repairs, taken_back, _map(own, applied & (own.marked < 0.1)))
 
 

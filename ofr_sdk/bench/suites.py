@@ -87,7 +87,9 @@ class Bench:
             for name, (kind, output, *options) in (_TO_FFV1 | _JOBS).items():
                 paths = self._stills(film, kind), self._fresh() / output
                 began, used = time.perf_counter(), time.process_time()
-                restorer.restore_file(*paths, **{option[2:]: True for option in options})
+                restorer.restore_file(
+                    *paths, masks="--masks" in options, report="--report" in options
+                )
                 yield {
                     "what": f"{name}, {threads} thread(s)",
                     "film": str(film),

@@ -95,7 +95,7 @@ class Coding:
             depth = cv2.CV_8U if samples.itemsize == 1 else cv2.CV_16U
             result = cv2.addWeighted(samples, 1, change, self.levels(component)[1], 0, dtype=depth)
             if self.bits % 8:
-                cv2.min(result, self.peak, result)  # type: ignore[call-overload]
+                cv2.threshold(result, self.peak, 0, cv2.THRESH_TRUNC, result)
             return np.left_shift(result, self.shift) if self.shift else result
         before = self.shown(samples)
         after = np.maximum(before + change, 0)

@@ -60,8 +60,8 @@ def prepare(clip: Sequence[Planes], preset: flow.Preset) -> list[Prepared]:
             [flow.warp(p, f, preset.interpolation) for p, f in zip(planes, flows, strict=True)]
             for planes, flows in ((given[:-1], back), (given[1:], ahead))
         )
-        arrays = given, [after[0], *before], [*after, before[-1]]
-        arrays += [ahead[0], *back], [*ahead, back[-1]]  # type: ignore[assignment]
+        pictures = np.stack([given, [after[0], *before], [*after, before[-1]]])
+        flows = np.stack([ahead[0], *back]), np.stack([*ahead, back[-1]])
         corrections = [frame.correction.result() for frame in frames]
-        prepared.append(Prepared(*map(np.stack, arrays), corrections))  # type: ignore[call-arg]
+        prepared.append(Prepared(pictures[0], pictures[1], pictures[2], *flows, corrections))
     return prepared

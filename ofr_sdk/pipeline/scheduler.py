@@ -61,6 +61,10 @@ class Scheduler:
     The stream's frames are numbered from `first`, and only those in `wanted` come out.
     """
 
+    _next_in: int
+    _next_out: int
+    _stream: Chain
+
     def __init__(
         self,
         runner: Runner,

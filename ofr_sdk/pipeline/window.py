@@ -88,7 +88,7 @@ class Skip(Step):
 class Chain:
     """Steps, one after another."""
 
-    def __init__(self, *steps: Step) -> None:
+    def __init__(self, *steps: Step | Chain) -> None:
         self.steps = steps
 
     @property
