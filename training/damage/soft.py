@@ -18,7 +18,7 @@ _CODECS = {"libx264": ("crf", 16, 33), "mpeg4": ("qmin", 2, 9)}  # each one's ra
 
 def blurred(rng: Rng, scene: np.ndarray) -> np.ndarray:
     """A scene (T, C, H, W) through a soft lens, which is nearly round."""
-    across = log_uniform(rng, 0.35, 1.7)
+    across = rng.uniform(0.4, 1.6)
     down = across * log_uniform(rng, 0.75, 1.33)
     return each_plane(scene, lambda plane: cv2.GaussianBlur(plane, (0, 0), across, None, down))
 

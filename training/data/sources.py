@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
+from functools import partial
 
 import cv2
 import numpy as np
 
 from ofr_sdk.errors import MediaError
 from ofr_sdk.pictures import picture_of
+from ofr_sdk.training.damage.colours import each_plane
 from ofr_sdk.training.damage.fields import Rng
 from ofr_sdk.training.damage.film import Damaged, FilmDamage, simulate
 from ofr_sdk.training.damage.published import dart_damage, rtn_damage
@@ -33,6 +35,8 @@ class Simulated:
         count, height, width = shape
         spared = rng.random() < self._settings.clean_share
         colour = rng.random() < self._settings.colour_share
+        if self._settings.soft_share and not spared and rng.random() < self._settings.soft_share:
+            return self._soft_print(rng, shape, colour)
         if rng.random() >= self._settings.enlarged_share:
             return self._damage(self._scenes(rng, shape, colour), rng, spared)
         zoom = rng.uniform(1.3, 2.6)
@@ -47,11 +51,18 @@ class Simulated:
         if self._settings.preset != "film":
             model = rtn_damage if self._settings.preset == "rtn" else dart_damage
             return model(scene[:, 0], rng, self._textures)
-        if rng.random() >= self._settings.soft_share:
-            return simulate(scene, rng, film, shapes)
-        film = replace(film, weave=0, soft_focus=0, compression=0, shared_flicker=0)
-        soft = copied(rng, simulate(blurred(rng, scene), rng, film, shapes), self._settings.video)
-        return replace(soft, target=scene[:, 0])
+        return simulate(scene, rng, film, shapes)
+
+    def _soft_print(self, rng: Rng, shape: Shape, colour: bool) -> Damaged:
+        # Much footage is soft at its own size. Reduced, it has detail to lose.
+        count, height, width = shape
+        large = self._scenes(rng, (count, 3 * height // 2, 3 * width // 2), colour)
+        scene = each_plane(
+            large, partial(cv2.resize, dsize=(width, height), interpolation=cv2.INTER_AREA)
+        )
+        film = replace(self._settings.film, weave=0, soft_focus=0, compression=0, shared_flicker=0)
+        damaged = simulate(blurred(rng, scene), rng, film, self._textures.shapes)
+        return replace(copied(rng, damaged, self._settings.video), target=scene[:, 0])
 
 
 class Pairs:

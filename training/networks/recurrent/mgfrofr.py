@@ -5,11 +5,21 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ofr_sdk.analysis.flow import CELL
 from ofr_sdk.strengths import Strengths
 from ofr_sdk.training.networks.compact import Compact
-from ofr_sdk.training.networks.layers.cells import LIGHT, PIXELS, Detail, Residual, conv, resized
+from ofr_sdk.training.networks.layers.cells import (
+    LIGHT,
+    PIXELS,
+    Detail,
+    Residual,
+    conv,
+    convolved_exactly,
+    resized,
+)
 from ofr_sdk.training.networks.layers.mgfe import MGFE
 from ofr_sdk.training.networks.recurrent.backbones import ScanBlock
 from ofr_sdk.training.networks.recurrent.dart import DartConfig
@@ -18,6 +28,7 @@ from ofr_sdk.training.networks.recurrent.head import Head, sized
 from ofr_sdk.training.networks.recurrent.step import STATE, Step
 
 _BANDS = 5  # the differences by which a picture's spectrum is measured
+_RADIUS = 1.2  # of the unsharp mask, in pixels
 _LOUD = 100  # a gain that keeps faint energies within the range of float16
 _QUIET = 1e-7  # energy that is far below 8-bit rounding
 
@@ -46,10 +57,10 @@ class Spectrum(nn.Module):
 
     def forward(self, cells: Tensor) -> Tensor:
         with torch.autocast(cells.device.type, enabled=False):
-            responses = nn.functional.conv2d(cells, self.kernels)
+            responses = F.conv2d(cells, self.kernels)
             energy = (responses.square().mean((2, 3), keepdim=True) + _LOUD**2 * _QUIET).log()
         across, down = energy.chunk(2, 1)
-        slopes = [side[:, 1:] - side[:, :-1] + 1 for side in (across, down)]
+        slopes = [3 * (side[:, 1:] - side[:, :-1]) for side in (across, down)]
         return torch.cat([*slopes, across[:, :1] / 3], 1)
 
 
@@ -57,8 +68,10 @@ class Sharpener(nn.Module):
     """Gives a repaired picture back its detail, by as much as the whole frame looks soft.
 
     Its output is filters of the picture times gains, so it can strengthen what is there, and can
-    draw nothing where there is nothing.
+    draw nothing where there is nothing. One filter is an unsharp mask, and the others are learnt.
     """
+
+    unsharp: Tensor
 
     def __init__(self, features: int, width: int, recalibrate: bool) -> None:
         super().__init__()
@@ -72,6 +85,8 @@ class Sharpener(nn.Module):
         self.context = conv(width, width, 1)
         self.blocks = nn.Sequential(Residual(width, LIGHT), Residual(width, LIGHT))
         self.gains = conv(width, width, 1)
+        self.amount = conv(width, PIXELS, 1, zero=True)
+        self.register_buffer("unsharp", _unsharp(), persistent=False)
         self.synthesis = conv(width, PIXELS, 3, zero=True)
 
     def forward(self, features: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
@@ -81,8 +96,17 @@ class Sharpener(nn.Module):
         coarse = resized(x, 1 / 2)
         steered, descriptors = self.mgfe(coarse + self.spectrum(self.measure(cells).to(x.dtype)))
         x = self.blocks(x + resized(self.context(steered if self.recalibrate else coarse), 2))
-        sharper = self.synthesis(detail * (1 + self.gains(x)).relu())
-        return cells + 0.1 * sharper.to(cells.dtype), descriptors
+        sharper = 0.1 * self.synthesis(detail * self.gains(x).sigmoid())
+        edges = convolved_exactly(F.pad(cells, (1, 1, 1, 1), mode="replicate"), self.unsharp)
+        return cells + (sharper + self.amount(x) * edges).to(cells.dtype), descriptors
+
+
+def _unsharp() -> Tensor:
+    """The kernel that gives each pixel of a cell its difference from a Gaussian blur."""
+    distance = torch.arange(3.0 * CELL) - torch.arange(CELL, 2.0 * CELL)[:, None]
+    blur, point = (-0.5 * (distance / _RADIUS) ** 2).softmax(1), (distance == 0).float()
+    kernels = torch.einsum("ay,bx->abyx", point, point) - torch.einsum("ay,bx->abyx", blur, blur)
+    return F.pixel_unshuffle(kernels.reshape(PIXELS, 1, 3 * CELL, 3 * CELL), CELL)
 
 
 class SharpeningHead(Head):
