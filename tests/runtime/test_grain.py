@@ -8,7 +8,7 @@ from ofr_sdk.analysis.flicker import Correction
 from ofr_sdk.pictures import picture_of
 from ofr_sdk.pictures.view import View
 from ofr_sdk.pipeline import blending
-from ofr_sdk.pipeline.frame import Cleaned, Verdict
+from ofr_sdk.pipeline.frame import Amended, Cleaned, Verdict
 from ofr_sdk.pipeline.unpacking import small_of
 from ofr_sdk.repair import level
 from ofr_sdk.repair.pixels import Pixels
@@ -38,7 +38,7 @@ def repaired(clean, noise, scale=1, strength=0):
         rows, columns = (side // 4 for side in mask.shape[1:])
         mask[0, rows - 1 : 3 * rows + 1, columns - 1 : 3 * columns + 1] = 255
     given, cleaned = (level.levelled(each.planes, STEADY) for each in (small, truth))
-    found = small, given, STEADY, Cleaned(cleaned, None), Verdict((), masks)
+    found = small, given, STEADY, Amended(Cleaned(cleaned, None), Verdict((), masks))
     plan = blending._plan(pixels, view, Strengths(grain=strength), picture, *found)
     return (pixels.blend(picture, view, plan.changes) - clean)[hole]
 

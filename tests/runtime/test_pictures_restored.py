@@ -13,7 +13,7 @@ from ofr_sdk.engine.file import shipped_names
 def test_dirt_grain_and_flicker_go(name):
     clean = shot(14)
     frames, specks = dirty(clean, flicker=0.04)
-    result = restored(Restorer(name, backend="cpu"), frames)
+    result = restored(Restorer(name, backend="cpu", grain=1), frames)
     assert psnr(result, clean) > psnr(frames, clean) + 7
 
     def gain(at):
@@ -28,7 +28,7 @@ def test_dirt_grain_and_flicker_go(name):
 @pytest.mark.parametrize("name", shipped_names())
 def test_a_clean_shot_is_left_alone(name):
     clean = shot(10)
-    assert psnr(restored(Restorer(name, backend="cpu"), clean), clean) > 45
+    assert psnr(restored(Restorer(name, backend="cpu", grain=1), clean), clean) > 45
 
 
 def test_a_persistent_scratch_goes(restorer):
@@ -42,7 +42,7 @@ def test_a_persistent_scratch_goes(restorer):
 
 @pytest.mark.parametrize("name", shipped_names())
 def test_a_large_hole_is_filled_straight(name):
-    restorer, clean = Restorer(name, backend="cpu"), shot(7, (160, 200))
+    restorer, clean = Restorer(name, backend="cpu", grain=1), shot(7, (160, 200))
     frames = dirty(clean, specks=0, grain=0.005)[0]
     hole = cv2.ellipse(np.zeros((160, 200), np.uint8), (90, 70), (55, 35), 0, 0, 360, 1, -1) > 0
     frames[3][hole] = 1
@@ -114,7 +114,7 @@ def test_without_grain_and_flicker_only_damage_changes():
 def test_each_strength_rules_its_own_damage():
     clean = shot(10)
     frames, specks = dirty(clean)
-    result = restored(Restorer(backend="cpu", dirt=0), frames)
+    result = restored(Restorer(backend="cpu", dirt=0, grain=1), frames)
     assert np.median(result[specks]) > 0.9
     assert psnr(result[~specks], clean[~specks]) > psnr(frames[~specks], clean[~specks]) + 3
 
@@ -147,7 +147,7 @@ def test_a_tint_is_kept(restorer):
 @pytest.mark.parametrize("size", [(96, 128), (320, 320)])
 @pytest.mark.parametrize("name", shipped_names())
 def test_a_pole_and_a_small_fast_ball_stay(name, size):
-    restorer, clean = Restorer(name, backend="cpu"), shot(9, size, speed=0)
+    restorer, clean = Restorer(name, backend="cpu", grain=1), shot(9, size, speed=0)
     clean[:, 10:80, 110] = 0.1
     ball = np.zeros(clean.shape, bool)
     for t in range(9):
@@ -176,7 +176,7 @@ def test_a_lone_speck_goes_from_a_film_with_no_grain(name):
         )
     specks = specks > 0
     frames = np.where(specks, np.float32(0.97), clean)
-    result = restored(Restorer(name, backend="cpu"), frames)
+    result = restored(Restorer(name, backend="cpu", grain=1), frames)
     assert psnr(result[specks], clean[specks]) > psnr(frames[specks], clean[specks]) + 12
 
 
