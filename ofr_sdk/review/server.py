@@ -15,9 +15,9 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
-import waitress
 from flask import Flask, Response
 from jinja2 import FileSystemLoader
+from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from ofr_sdk.errors import OfrError, SettingError
@@ -67,7 +67,7 @@ class Server:
         token = secrets.token_urlsafe(24)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         try:
-            self._server = waitress.create_server(
+            self._server = create_server(
                 application(session, token),
                 host=LOOPBACK,
                 port=port,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from contextlib import closing
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -124,7 +124,7 @@ class StoredJob:
     def _open_source(self, made: dict[str, Any]) -> Source:
         path, known = self._source_path(made), made["source"]
         try:
-            source = open_source(path, Options(**_options(made) | {"audio": ()}), 1)
+            source = open_source(path, replace(Options(**_options(made)), audio=()), 1)
         except MediaError as error:
             hint = "" if path.exists() else "; if the source has moved, name it with --source"
             raise MediaError(f"{error}{hint}") from error
@@ -153,4 +153,5 @@ def _restorer(made: dict[str, Any], decisions: Decisions) -> Restorer:
 
     keywords = inspect.signature(Restorer).parameters
     given = {name: value for name, value in made["settings"].items() if name in keywords}
-    return Restorer(_engine_of(made), **given | {"decisions": decisions})
+    given["decisions"] = decisions  # the settings hold only their checksum
+    return Restorer(_engine_of(made), **given)

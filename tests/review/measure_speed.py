@@ -26,8 +26,11 @@ from ofr_sdk.jobs import record, repairs
 FRAMES, SHOT, REPAIRS_A_FRAME, REAL_FRAMES, STEPS = 100_000, 100, 300, 8, 15
 STEP = """async () => {
     const began = performance.now();
-    document.querySelector("#forward").click();
-    await (await import("./static/viewer.js")).show();
+    await new Promise((painted) => {
+        const canvas = document.querySelector("#stage canvas");
+        new MutationObserver(painted).observe(canvas, { attributeFilter: ["data-frame"] });
+        document.querySelector("#forward").click();
+    });
     await new Promise(requestAnimationFrame);
     return performance.now() - began;
 }"""
@@ -115,5 +118,5 @@ if __name__ == "__main__":
             executable_path=shutil.which("chromium"), args=sys.argv[2:]
         )
         tab = chromium.new_page(viewport={"width": 1440, "height": 900})
-        tab.wait_for_timeout(2000)  # the browser's own start is not counted
+        tab.wait_for_timeout(5000)  # the browser's own start is not counted
         measure(place, tab)
