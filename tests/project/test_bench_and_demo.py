@@ -10,7 +10,8 @@ from ofr_sdk.cli import main
 
 def test_the_demo_shows_a_smoother_picture_and_keeps_an_earlier_one(tmp_path, capsys):
     assert main(["demo", str(tmp_path), "--engine", "fast"]) == 0
-    before, after = np.hsplit(cv2.imread(str(tmp_path / "before-after.png"), 0), 2)
+    before, kept, after = np.hsplit(cv2.imread(str(tmp_path / "before-after.png"), 0), 3)
+    assert cv2.norm(kept, before) < cv2.norm(after, before)
     assert cv2.Laplacian(after, cv2.CV_32F).std() < 0.8 * cv2.Laplacian(before, cv2.CV_32F).std()
     assert main(["demo", str(tmp_path)]) == 1
     assert "damaged.mkv exists" in capsys.readouterr().err
