@@ -113,7 +113,7 @@ def moved(image: np.ndarray, offsets: np.ndarray, method: int = cv2.INTER_LINEAR
     """image(p + offsets(p)), with the border repeated."""
     return cv2.remap(
         image, offsets, None, method | cv2.WARP_RELATIVE_MAP, None, cv2.BORDER_REPLICATE
-    )  # type: ignore[call-overload]
+    )
 
 
 def places(crop: Crop) -> np.ndarray:
@@ -130,13 +130,13 @@ def followed(points: np.ndarray, field: np.ndarray, width: int) -> np.ndarray:
 
 def sampled(image: np.ndarray, points: np.ndarray, method: int = cv2.INTER_LINEAR) -> np.ndarray:
     """The image at (h, w, 2) places, with the border repeated."""
-    return cv2.remap(image, points, None, method, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return cv2.remap(image, points, None, method, None, cv2.BORDER_REPLICATE)
 
 
 def sound_at(frame: Holed, points: np.ndarray) -> np.ndarray:
     """float32: 1 at the places that are in the frame and clear of its hole, else 0."""
     height, width = frame.planes[0].shape
-    inside = cv2.inRange(points, (-1, -1), (width, height)) > 0  # type: ignore[call-overload]
+    inside = cv2.inRange(points, (-1, -1), (width, height)) > 0
     if frame.hole is not None:
         inside &= sampled(frame.hole, points) == 0
     return inside.astype(np.float32)
@@ -162,7 +162,7 @@ def match(picture: np.ndarray, sound: np.ndarray, other: Holed, points: np.ndarr
     forgiven = _NOISE**2 + _DETAIL_FORGIVEN * np.maximum(power - level * level, 0)
     trust = np.clip(2 - mismatch / forgiven, 0, 1)
     size = luma.shape[::-1]
-    fitted += cv2.resize(offset, size).reshape(picture.shape)
+    fitted = fitted + cv2.resize(offset, size).reshape(picture.shape)
     return Match(fitted, its_sound, cv2.resize(trust, size))
 
 

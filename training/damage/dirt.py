@@ -71,6 +71,14 @@ def _fibre(rng: Rng, canvas: np.ndarray, start: np.ndarray, opacity: int) -> Non
     cv2.fillPoly(canvas, [outline], opacity, cv2.LINE_AA, _SUBPIXEL)
 
 
+def spots(rng: Rng, shape: tuple[int, int], count: float, radius: float) -> np.ndarray:
+    """About `count` round marks of about one size, as air bells and drying marks are."""
+    canvas = np.zeros(shape, np.uint8)
+    for x, y in (rng.random((rng.poisson(count), 2)) * shape[::-1]).astype(int).tolist():
+        cv2.circle(canvas, (x, y), round(radius * rng.uniform(0.85, 1.15)), 255, -1)
+    return cv2.GaussianBlur(canvas.astype(np.float32) / 255, (5, 5), log_uniform(rng, 0.2, 0.8))
+
+
 def blotch(rng: Rng, shape: tuple[int, int]) -> np.ndarray:
     """Lost emulsion or a soft stain with a ragged edge, on up to a third of the frame."""
     largest = (shape[0] * shape[1] / 3 / np.pi) ** 0.5

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from ofr_sdk.training.damage.colours import any_colour, each_plane, paint, paint_layer, shade
-from ofr_sdk.training.damage.dirt import blotch, dust
+from ofr_sdk.training.damage.dirt import blotch, dust, spots
 from ofr_sdk.training.damage.fields import Rng, drifting, log_uniform, smooth_noise
 from ofr_sdk.training.damage.scratches import scratch, streaks
 
@@ -22,6 +22,7 @@ class FilmDamage:
     """The chance that a clip has each fault. Its severity is drawn for each clip."""
 
     dust: float = 0.85
+    spots: float = 0.0
     blotches: float = 0.65
     scratches: float = 0.7
     streaks: float = 0.15
@@ -107,6 +108,10 @@ def simulate(
             cover(frame, mask, dust(rng, (height, width), amount, shapes))
         for _ in range(rng.poisson(blotches)):
             cover(frame, mask, blotch(rng, (height, width)))
+    if chances.spots and rng.random() < chances.spots:
+        number, radius = log_uniform(rng, 2e-5, 4e-4) * height * width, log_uniform(rng, 1.2, 6)
+        opacity = np.stack([spots(rng, (height, width), number, radius) for _ in range(count)])
+        cover(frames, masks[:, 0], opacity)
     if rng.random() < chances.scratches:
         for _ in range(1 + rng.poisson(width * log_uniform(rng, 0.003, 0.03))):
             columns, opacity = scratch(rng, (count, height, width))
@@ -147,7 +152,9 @@ def _grain(rng: Rng, clip: np.ndarray) -> np.ndarray:
     tone = np.clip(clip[:, :1], 0, 1)
     # Strongest in the mid-tones, or towards one end, as stocks and printing differ.
     response = 1 - rng.uniform(0, 2.6) * (tone - rng.uniform(0.35, 0.65)) ** 2
-    noise[:, 1:] *= rng.uniform(0.1, 0.8)  # how far the dye layers' grains are their own
+    noise[:, 1:] = noise[:, 1:] * rng.uniform(
+        0.1, 0.8
+    )  # how far the dye layers' grains are their own
     return noise * np.maximum(response, 0.2) * float(level / noise[0, 0].std())
 
 

@@ -91,7 +91,7 @@ def _cut(rng: Rng, clip: Stored, shape: Shape, channels: int) -> np.ndarray:
     )
     rows, columns = int(height * zoom), int(width * zoom)
     top, left = (int(rng.integers(room + 1)) // 2 * 2 for room in (down - rows, across - columns))
-    scene = clip.window(times, (top, left, rows, columns), shape[1:], channels)
+    scene = clip.window(times.tolist(), (top, left, rows, columns), shape[1:], channels)
     return scene[..., ::-1].copy() if rng.random() < 0.5 else scene
 
 

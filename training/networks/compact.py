@@ -26,7 +26,7 @@ class Compact(Network):
         parts = {
             stage: getattr(self, name) for name, stage in _STAGE_OF.items() if hasattr(self, name)
         }
-        return {"warp": self.warp, "fuse": self.head} | parts
+        return {"warp": self.warp, "fuse": self.head, **parts}
 
     def warp(self, image: Tensor, flow: Tensor) -> dict[str, Tensor]:
         flow = F.interpolate(flow, scale_factor=float(CELL), mode="bilinear")

@@ -51,6 +51,28 @@ def birds(rng: Rng, scene: np.ndarray) -> None:
         paint(frame, softened(opacity, blur), colour)
 
 
+def balls(rng: Rng, scene: np.ndarray) -> None:
+    """Plain, sharp bodies that look just like specks. Only their even motion tells them apart."""
+    size = scene.shape[2:]
+    for _ in range(rng.integers(1, 4)):
+        count, angle = int(rng.integers(1, 5)), rng.uniform(0, 7)
+        velocity = log_uniform(rng, 4, 30) * (
+            rng.normal(0, 0.3, (count, 2)) + np.array([np.cos(angle), np.sin(angle)])
+        )
+        start, pull = rng.random((count, 2)) * size[::-1], rng.normal(0, rng.choice([0, 0.4]), 2)
+        widths, shape = (
+            np.full(count, log_uniform(rng, 2.5, 14)),
+            rng.normal(0, rng.choice([0, 2]), 2),
+        )
+        colour = any_colour(rng) if rng.random() < 0.3 else shade(rng, rng.random(), 0)
+        blur = log_uniform(rng, 0.2, 0.8)
+        for time, frame in enumerate(scene, -len(scene) // 2):
+            at = start + velocity * time + pull * time**2
+            paint(
+                frame, softened(strokes(size, at, at + shape, widths, np.ones(count)), blur), colour
+            )
+
+
 def flyers(rng: Rng, scene: np.ndarray, photograph: Photograph) -> None:
     """Textured bodies that tumble through the air, with parts that differ in every frame."""
     count, texture = int(rng.integers(1, 7)), photograph()

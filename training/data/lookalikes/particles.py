@@ -103,12 +103,12 @@ def sparks(rng: Rng, scene: np.ndarray) -> None:
     glow, heart = rng.choice([0, rng.uniform(0.3, 2)]), rng.choice([0, log_uniform(rng, 4, 40)])
     for time, frame in enumerate(scene):
         age = (time - born)[:, None]
-        place = source[time] + velocity * age + [0, gravity / 2] * age**2
+        place = source[time] + velocity * age + np.array([0, gravity / 2]) * age**2
         alive = (age[:, 0] > 0) & (age[:, 0] < life)
         opacity = strokes(size, place, place + velocity * exposed, widths, ink * alive)
         if heart:
-            blobs = source[time] + rng.normal(0, heart / 3, (2, 5, 2))
-            opacity += softened(strokes(size, *blobs, heart * rng.random(5), np.ones(5)), 2)
+            starts, ends = source[time] + rng.normal(0, heart / 3, (2, 5, 2))
+            opacity += softened(strokes(size, starts, ends, heart * rng.random(5), np.ones(5)), 2)
         opacity = softened(opacity, blur) + float(glow) * softened(opacity, 4)
         paint(frame, opacity.clip(0, 1), colour)
 

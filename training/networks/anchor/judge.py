@@ -17,6 +17,9 @@ from ofr_sdk.analysis.patches import FACTS, FAR, NEAR, SIDE
 
 LIMIT = 3.0
 """Patches are clipped to this many times their repair's contrast."""
+# Channels of the far patch, from two frames before to two after.
+_NEW, _REMOVED, _OFF_LEVEL = [2, 4, 7, 10], [3, 5, 8, 11], [6, 9]
+_TRACES = 14
 _REACH = 60.0  # pixels, over which another repair's say falls away
 
 
@@ -51,6 +54,7 @@ class Judge(nn.Module):
         cells = 32 * (SIDE // 4) ** 2
         self.gather = _layer(2 * cells + 2 * 32 + hidden, hidden)
         self.facts = _layer(FACTS, hidden)
+        self.motion = nn.Sequential(_layer(_TRACES, hidden), nn.Linear(hidden, hidden))
         self.alone = _layer(hidden, hidden)
         self.likeness = nn.Linear(hidden, 16)
         self.consensus = _layer(3 * hidden, hidden)
@@ -64,13 +68,28 @@ class Judge(nn.Module):
         """The log-odds as they are trained. Repairs that lie far enough apart do not meet."""
         maps = self.near(near.clamp(-LIMIT, LIMIT)), self.far(far.clamp(-LIMIT, LIMIT))
         seen = [*(m.flatten(1) for m in maps), *(m.amax((2, 3)) for m in maps), self.facts(facts)]
-        x = self.gather(torch.cat(seen, 1))
+        x = self.gather(torch.cat(seen, 1)) + self.motion(_even_motion(far))
         x = x + self.alone(x)
         look = self.likeness(x)
         nearness = -(place[:, None] - place).abs().sum(-1) / _REACH
         unlike = look.square().sum(1) - 2 * look @ look.T  # less what a softmax ignores
         alike, around = ((nearness / 3 - unlike).softmax(1) @ x, nearness.softmax(1) @ x)
         return self.odds(x + self.consensus(torch.cat([x, alike, around], 1)))[:, 0]
+
+
+def _even_motion(far: Tensor) -> Tensor:
+    """How well the repair is found again, an equal step behind and ahead, in 2 frames and in 4.
+
+    Each trace is the best over all steps of the worst over those frames. A sample counts by how
+    new it is there, by how much of it the restorer would remove, or by its likeness in brightness.
+    """
+    new, removed = far[:, _NEW].clamp(0, 1), (-far[:, _REMOVED]).clamp(0, 1)
+    alike = new[:, 1:3] * (1 - 2 * far[:, _OFF_LEVEL].abs()).relu()
+    traces = [new[:, 1:3].amin(1), removed[:, 1:3].amin(1), alike.amin(1)]
+    traces += [new.amin(1), removed.amin(1), torch.minimum(traces[2], new.amin(1))]
+    traces += [torch.maximum(new[:, :3].amin(1), new[:, 1:].amin(1))]
+    stacked = torch.stack(traces, 1)
+    return 4 * torch.cat([stacked.amax((2, 3)), 4 * stacked.mean((2, 3))], 1)
 
 
 def _halving(inputs: int, outputs: int) -> nn.Module:
