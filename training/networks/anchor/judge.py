@@ -84,9 +84,10 @@ def _even_motion(far: Tensor) -> Tensor:
     new it is there, by how much of it the restorer would remove, or by its likeness in brightness.
     """
     new, removed = far[:, _NEW].clamp(0, 1), (-far[:, _REMOVED]).clamp(0, 1)
-    alike = new[:, 1:3] * (1 - 2 * far[:, _OFF_LEVEL].abs()).relu()
+    changed = far[:, _NEW].abs().clamp(max=1)  # on another ground, its contrast may be reversed
+    alike = changed[:, 1:3] * (1 - 2 * far[:, _OFF_LEVEL].abs()).relu()
     traces = [new[:, 1:3].amin(1), removed[:, 1:3].amin(1), alike.amin(1)]
-    traces += [new.amin(1), removed.amin(1), torch.minimum(traces[2], new.amin(1))]
+    traces += [new.amin(1), removed.amin(1), torch.minimum(traces[2], changed.amin(1))]
     traces += [torch.maximum(new[:, :3].amin(1), new[:, 1:].amin(1))]
     stacked = torch.stack(traces, 1)
     return 4 * torch.cat([stacked.amax((2, 3)), 4 * stacked.mean((2, 3))], 1)
