@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -11,3 +12,8 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OFR_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+def pytest_configure():
+    # A suite that a shell runs in the background ignores Ctrl+C, and so would its children.
+    signal.signal(signal.SIGINT, signal.default_int_handler)

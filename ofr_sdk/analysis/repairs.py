@@ -25,6 +25,7 @@ _AT_STAKE = (
 )
 _LEFT_COST = 0.1  # damage that is left, beside as much picture that is erased
 _WORTH_LISTING = 0.02  # the least doubt at which a thing that was left alone is listed
+_GATE_EDGE = 10  # pixels of the small copy, within which the picture fades into its border
 _MARGIN = np.ones((5, 5), np.uint8)  # a repair's faint rim, which goes or stays with it
 
 Kind = Literal["dirt", "scratch", "hair", "stain", "marked"]
@@ -56,10 +57,12 @@ class Opinion:
     """Repairs that stand, but that no mask covers: they belong in the dirt mask. None: none."""
 
 
-def second_opinion(near: Mapping[int, Candidates], judge: Judge | None) -> Opinion:
+def second_opinion(
+    near: Mapping[int, Candidates], judge: Judge | None, size: tuple[int, int]
+) -> Opinion:
     """Judge frame 0's repairs. `near` holds it and its neighbours, by how much later they are.
 
-    With no judge, every repair stands, at even odds.
+    `size` is the small luma's height and width, unpadded. With no judge, the odds are even.
     """
     own = near[0]
     odds = np.zeros(len(own))
@@ -67,6 +70,7 @@ def second_opinion(near: Mapping[int, Candidates], judge: Judge | None) -> Opini
         for start in range(0, len(own), BATCH):
             chosen = slice(start, start + BATCH)
             odds[chosen] = judge(describe(near, chosen)).ravel()
+    odds[_is_frame_line(own, size)] = np.inf
     applied = odds <= 0
     wrong = 0.5 - 0.5 * np.tanh(np.abs(odds) / 2)
     stake = wrong * own.mass * np.where(applied, 1, _LEFT_COST)
@@ -83,6 +87,20 @@ def second_opinion(near: Mapping[int, Candidates], judge: Judge | None) -> Opini
         if (standing := _map(own, applied)) is not None:
             taken_back = cv2.subtract(taken_back, standing)
     return Opinion(repairs, taken_back, _map(own, applied & (own.marked < 0.1)))
+
+
+def _is_frame_line(frame: Candidates, size: tuple[int, int]) -> np.ndarray:
+    """Whether each repair would brighten a strip along the picture's edge.
+
+    A camera's gate has a soft, dark edge. Mirrored for the network, it looks just like a scratch.
+    """
+    corner, sides = frame.boxes[:, :2], frame.boxes[:, 2:]
+    at_edge = (corner + sides <= _GATE_EDGE) | (corner >= np.subtract(size[::-1], _GATE_EDGE))
+    found = (at_edge & (sides[:, ::-1] >= 2 * _GATE_EDGE)).any(1)
+    for index in np.flatnonzero(found):
+        x, y, width, height = frame.boxes[index] // 2
+        found[index] = frame.change[y : y + height, x : x + width].sum() > 0
+    return found
 
 
 def _map(frame: Candidates, chosen: np.ndarray) -> np.ndarray | None:

@@ -103,7 +103,11 @@ def _verdict(
         return replace(found[lag], proposal=proposal)
 
     assert cleaned.masks
-    opinion = repairs.second_opinion({lag: moving(lag) for lag in found}, judge)
+    opinion = repairs.second_opinion(
+        {lag: moving(lag) for lag in found},
+        judge,
+        (view.small_size[0] // shrink, view.small_size[1] // shrink),
+    )
     judged = replace(view, scale=view.scale * shrink)
     placed = tuple(
         repairs.Repair(box, repair.kind, repair.doubt, repair.applied)

@@ -207,3 +207,13 @@ def test_dust_that_crosses_the_frames_edge_leaves_no_stub(name):
     ):
         cv2.line(frames[2 * t + 1], start, end, 0.05, 2)
     assert np.abs(restored(Restorer(name, backend="cpu", grain=1), frames) - clean).max() < 0.15
+
+
+@pytest.mark.parametrize("width", [128, 124])
+def test_the_soft_edge_of_the_cameras_gate_is_no_scratch(width):
+    clean = shot(8, (160, width), photo="moon")
+    clean[..., -3:] *= np.float32([0.8, 0.5, 0.2])
+    clean[..., :3] *= np.float32([0.2, 0.5, 0.8])
+    frames = dirty(clean, specks=0, grain=0.01)[0]
+    result = restored(Restorer(backend="cpu", area="full", flicker=0), frames)
+    assert np.abs((result - frames).mean((0, 1))).max() < 0.01
