@@ -25,6 +25,7 @@ _AT_STAKE = (
 )
 _LEFT_COST = 0.1  # damage that is left, beside as much picture that is erased
 _WORTH_LISTING = 0.02  # the least doubt at which a thing that was left alone is listed
+_BLANK = 0.005  # a frame this even, as at the end of a fade, takes nothing from its neighbours
 _GATE_EDGE = 10  # pixels of the small copy, within which the picture fades into its border
 _MARGIN = np.ones((5, 5), np.uint8)  # a repair's faint rim, which goes or stays with it
 
@@ -65,6 +66,8 @@ def second_opinion(
     `size` is the small luma's height and width, unpadded. With no judge, the odds are even.
     """
     own = near[0]
+    if np.ptp(own.halved[::8]) < _BLANK and np.ptp(own.halved) < _BLANK and not len(own):
+        return Opinion((), np.full(own.labels.shape, 255, np.uint8), None)
     odds = np.zeros(len(own))
     if judge:
         for start in range(0, len(own), BATCH):

@@ -59,6 +59,7 @@ class Renderer:
         )
         self._copies = restorer.copies and not options.drop_repeats
         self._read_to = 0
+        self._end: int | None = None  # the source's length, once a read has run into it
 
     def watch(self, for_times: bool) -> Watch:
         """A watch for `frames`. `for_times` is whether the output loses each frame's time."""
@@ -71,7 +72,7 @@ class Renderer:
 
     def is_last(self, index: int) -> bool:
         """Whether the job ends with this frame, the last that `frames` gave."""
-        return index + 1 in (self._stop, self._read_to)
+        return index + 1 in (self._stop, self._end)
 
     def spans(self, start: int, stop: int, length: int) -> list[Span]:
         """Divide the frames from `start` on, into spans of `length` or more. `stop` is a guess."""
@@ -198,6 +199,7 @@ class Renderer:
                 for index, frame in enumerate(frames, begin):
                     self._read_to = index + 1
                     yield index, frame
+            self._end = self._read_to
         except (MediaError, OSError) as error:
             if self._read_to < self._first:
                 raise _LeadInFailed(error) from error

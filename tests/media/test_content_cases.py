@@ -76,7 +76,9 @@ def test_values_beyond_the_legal_range_are_not_clipped(cases, restore, tmp_path)
     assert luma[..., -1].mean() > 1000
 
 
-def test_alpha_passes_a_restoration_untouched(cases, restore, tmp_path):
+@pytest.mark.parametrize("engine", shipped_names())
+def test_alpha_passes_a_restoration_untouched(cases, engine, tmp_path):
+    restore = Restorer(engine, backend="cpu", threads=1, grain=1).restore_file
     source = cases / "formats/prores_4444_alpha_tc.mov"
     restore(source, tmp_path / "out.mkv", frames=(0, 3))
     old = pictures(source, "yuva444p12le", (4, 120, 160))[:3]

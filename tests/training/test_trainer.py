@@ -196,7 +196,7 @@ def test_each_aim_judges_its_own_picture(trainer, footage):
     torch.nn.init.normal_(network.corrector.decoder.out.bias, std=3)
     out = unroll(network.requires_grad_(False), batch)
     loss = load_recipe(
-        "dart", ["loss.pixel=l1", "loss.damage_weight=0", "loss.gate_form=dart"]
+        "dart", ["loss.pixel=l1", "loss.damage_weight=0", "loss.harm=0", "loss.gate_form=dart"]
     ).loss
     objective, result = Objective(loss, network.traits), out.result
     corrected = (result["corrected"] - batch["target"]).abs().mean()

@@ -19,8 +19,6 @@ from ofr_sdk.pictures.video import duplicate, widened
 Parts = list[memoryview]
 """The bytes of a file, in pieces that need not be copied to be joined."""
 
-DEVELOP = "develop it to 16-bit TIFF or EXR first"
-"""The advice for a camera's raw file."""
 _RATES = 0.01, 1000
 
 

@@ -19,11 +19,10 @@ from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT, SAMPLEFORMAT
 from ofr_sdk.errors import MediaError
 from ofr_sdk.media import orientation
 from ofr_sdk.media.colours import chromaticities_of
-from ofr_sdk.media.formats import tiff_pixels
+from ofr_sdk.media.formats import DEVELOP, tiff_pixels
 from ofr_sdk.media.formats.exif import ORIENTATION
 from ofr_sdk.media.formats.raster import Raster, components_of
 from ofr_sdk.media.formats.still import (
-    DEVELOP,
     Parts,
     Still,
     check_sides,

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from ofr_sdk.errors import MediaError
-from ofr_sdk.media.formats.still import DEVELOP
+from ofr_sdk.media.formats import DEVELOP
 from ofr_sdk.media.reading.names import Frame, Pattern, sequences_among, skeleton_of
 
 IMAGE_CODECS = {
