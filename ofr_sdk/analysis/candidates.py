@@ -60,6 +60,8 @@ class Candidates:
     scratch: np.ndarray
     area: np.ndarray
     peak: np.ndarray
+    dye: np.ndarray
+    """The largest change in chroma alone."""
     mass: np.ndarray
     """The sum of its change: how much of the picture is at stake."""
     marked: np.ndarray
@@ -111,11 +113,15 @@ def find(proposal: Proposal, sharpened: bool = False) -> Candidates:
     mass = np.add.reduceat(weight, starts)
     x, y = points.T + 0.5
     moments = np.add.reduceat(np.stack([x, y, x * x, x * y, y * y], 1) * weight[:, None], starts)
+    dyes = np.zeros_like(weight)
+    for given, picture in zip(proposal.given[1:], proposal.picture[1:], strict=True):
+        np.maximum(dyes, np.abs(picture.take(places) - given.take(places)), out=dyes)
     facts = (
         np.hstack([low, high - low + 2]).astype(int),
         numbers >= specks,
         4 * counts,
         peak,
+        np.maximum.reduceat(dyes, starts),
         4 * mass,
         np.add.reduceat(marks.take(places), starts) / counts,
         *_ellipses(moments / mass[:, None]),

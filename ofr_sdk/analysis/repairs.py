@@ -26,6 +26,9 @@ _AT_STAKE = (
 _LEFT_COST = 0.1  # damage that is left, beside as much picture that is erased
 _WORTH_LISTING = 0.02  # the least doubt at which a thing that was left alone is listed
 _BLANK = 0.005  # a frame this even, as at the end of a fade, takes nothing from its neighbours
+# Damage to one dye layer is more vivid than real things mostly are, but the judge's training draws
+# both in any colour. Over this range of a change in coded chroma, the log-odds fall by so much.
+_VIVID, _VIVID_ODDS = (0.35, 0.5), 2.0
 _GATE_EDGE = 10  # pixels of the small copy, within which the picture fades into its border
 _MARGIN = np.ones((5, 5), np.uint8)  # a repair's faint rim, which goes or stays with it
 
@@ -73,6 +76,7 @@ def second_opinion(
         for start in range(0, len(own), BATCH):
             chosen = slice(start, start + BATCH)
             odds[chosen] = judge(describe(near, chosen)).ravel()
+        odds -= np.interp(own.dye, _VIVID, (0, _VIVID_ODDS))
     odds[_is_frame_line(own, size)] = np.inf
     applied = odds <= 0
     wrong = 0.5 - 0.5 * np.tanh(np.abs(odds) / 2)

@@ -5,4 +5,4 @@ from ofr_sdk import Restorer
 
 @pytest.fixture(scope="session")
 def restorer():
-    return Restorer(backend="cpu", threads=2, grain=1)
+    return Restorer(backend="cpu", threads=2)

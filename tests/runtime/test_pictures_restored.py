@@ -9,6 +9,11 @@ from ofr_sdk import Restorer, SettingError
 from ofr_sdk.engine.file import shipped_names
 
 
+@pytest.fixture(scope="module")
+def restorer():
+    return Restorer(backend="cpu", threads=2, grain=1)
+
+
 @pytest.mark.parametrize("name", shipped_names())
 def test_dirt_grain_and_flicker_go(name):
     clean = shot(14)
