@@ -38,9 +38,7 @@ def test_any_split_gives_the_same_frames(restorer, reel, splits):
 
 
 def test_threads_do_not_change_the_result(reel):
-    np.testing.assert_array_equal(
-        restored(Restorer(backend="cpu", threads=1, grain=1), reel[0]), reel[1]
-    )
+    np.testing.assert_array_equal(restored(Restorer(backend="cpu", threads=1), reel[0]), reel[1])
 
 
 def test_a_shot_alone_equals_that_shot_in_its_reel(restorer, reel):
