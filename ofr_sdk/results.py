@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,8 +23,8 @@ class Restored:
     """Whether a new shot starts here. The stream's first frame is not a cut."""
     repeat: bool = False
     """Whether it repeats the frame before, and so took that frame's repairs."""
-    masks: np.ndarray | None = None
-    """uint8 (2, H, W): dirt, then scratches; 0 away from damage. None if nothing was looked for."""
+    draw_masks: Callable[[], np.ndarray] | None = field(default=None, repr=False, compare=False)
+    """Makes `masks`, which most callers never ask for."""
     repaired_area: float = 0.0
     """The share of the frame that the masks cover."""
     flicker_gain: float = 1.0
@@ -38,3 +40,8 @@ class Restored:
     """How `stabilise` moved the picture: (a, b, c, d, e, f) took the source's pixel x, y to
     a * x + b * y + c, d * x + e * y + f. The masks moved too, but `repairs` keep the source's
     places. None if the frame was not resampled."""
+
+    @cached_property
+    def masks(self) -> np.ndarray | None:
+        """uint8 (2, H, W): dirt, then scratches; 0 away from damage. None if none was sought."""
+        return self.draw_masks() if self.draw_masks else None

@@ -20,11 +20,12 @@ _WORTH_JUDGING = 0.05  # the least that a repair must change somewhere, and more
 # A change like this is a repair even where no mask marks it: the larger of a share of the range,
 # and a multiple of the median change, which is the grain.
 _UNMARKED, _GRAINS = 0.06, 7.0
+_COLUMN = 7  # samples across, within which a scratch is looked for in other rows and frames
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """What the network would do to one frame, on the host's small copies. All is float32.
+    """What the network would do to one frame, on the host's small copies.
 
     There is one plane, or three: luma (H, W), then Cb and Cr (H/2, W/2) as the network sees them.
     H and W are multiples of 8.
@@ -35,10 +36,9 @@ class Proposal:
     picture: Sequence[np.ndarray]
     """The network's planes."""
     masks: Sequence[np.ndarray]
-    """Each plane's dirt and scratch masks, (2, h, w) in 0..1, or as uint8 up to 255."""
-    to_previous: np.ndarray | None
-    to_next: np.ndarray | None
-    """Flows (2, H/4, W/4) in luma's pixels; None at a shot's edge."""
+    """Each plane's dirt and scratch masks, uint8 (2, h, w)."""
+    flows: tuple[np.ndarray, np.ndarray] | None
+    """From the frame before and back to it, (2, H/4, W/4) in luma's pixels. None in the first."""
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,17 @@ class Candidates:
 
     proposal: Proposal
     halved: np.ndarray
+    cleaned: np.ndarray
     change: np.ndarray
-    """The levelled luma and the network's change to it, at half size like the next two."""
-    size: np.ndarray
-    """The largest change in any plane."""
+    """The levelled luma, the network's, and the way between them, at half size like the next."""
     labels: np.ndarray
     """int32: each repair's number from 1, and 0 elsewhere."""
     grain: float
-    """The median of `size`."""
+    """The median change, in whichever plane changed most."""
+    light: float
+    """The mean of the luma."""
+    columns: np.ndarray
+    """For each column at half size, about how much of the frame's height is repaired there."""
     boxes: np.ndarray
     """x, y, width and height, in luma's pixels like all places and lengths."""
     scratch: np.ndarray
@@ -80,8 +83,8 @@ def find(proposal: Proposal, sharpened: bool = False) -> Candidates:
 
     In a picture that was `sharpened`, every edge has changed, so only the marked ones count.
     """
-    halved = reduce(proposal.given[0], 2)
-    change = reduce(proposal.picture[0], 2) - halved
+    halved, cleaned = reduce(proposal.given[0], 2), reduce(proposal.picture[0], 2)
+    change = cleaned - halved
     size = np.abs(change)
     dirt, scratch = (reduce(mask, 2) for mask in proposal.masks[0])
     for index in range(1, len(proposal.given)):
@@ -89,13 +92,11 @@ def find(proposal: Proposal, sharpened: bool = False) -> Candidates:
         np.maximum(dirt, proposal.masks[index][0], out=dirt)
         np.maximum(scratch, proposal.masks[index][1], out=scratch)
     grain = median(size[::5, ::5])
-    if dirt.dtype == np.uint8:
-        dirt, scratch = dirt * np.float32(1 / 255), scratch * np.float32(1 / 255)
-    marks = dirt + scratch
-    found = (marks > _MARKED) & (size > max(_FAINT, 2 * grain))
+    marks, least = cv2.add(dirt, scratch), np.uint8(255 * _MARKED)
+    found = (marks > least) & (size > max(_FAINT, 2 * grain))
     if not sharpened:
         found |= size > max(_UNMARKED, _GRAINS * grain)
-    is_line = found & (scratch > np.maximum(dirt, _MARKED))
+    is_line = found & (scratch > dirt) & (scratch > least)
     specks, labels = cv2.connectedComponents((found & ~is_line).view(np.uint8))
     if is_line.any():  # a scratch comes and goes along its length, so its pieces are joined
         joined = cv2.dilate(is_line.view(np.uint8), np.ones((9, 1), np.uint8))
@@ -123,12 +124,12 @@ def find(proposal: Proposal, sharpened: bool = False) -> Candidates:
         peak,
         np.maximum.reduceat(dyes, starts),
         4 * mass,
-        np.add.reduceat(marks.take(places), starts) / counts,
+        np.add.reduceat(marks.take(places) / 255, starts) / counts,
         *_ellipses(moments / mass[:, None]),
     )
-    return Candidates(
-        proposal, halved, change, size, labels, grain, *(fact[kept] for fact in facts)
-    )
+    rows = cv2.dilate((labels[::4] > 0).view(np.uint8), np.ones((1, _COLUMN), np.uint8))
+    whole = halved, cleaned, change, labels, grain, cv2.mean(halved)[0], rows.mean(0)
+    return Candidates(proposal, *whole, *(fact[kept] for fact in facts))
 
 
 def _ellipses(moments: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

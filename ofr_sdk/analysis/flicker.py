@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -235,19 +236,16 @@ def _without_light(track: np.ndarray) -> np.ndarray:
     count = len(track)
     if count < 6:
         return track
-    precision = trends.precision(count, _LIGHT_GUESS)
-    # With running sums, the least-squares fit of every run of frames is a difference of two.
-    sums = np.pad(precision.cumsum(0).cumsum(1), (1, 0))
-    first, stop = np.triu_indices(count + 1, 1)
-    first, stop = first[first > 0], stop[first > 0]
-    norm = (sums[first, first] + sums[stop, stop] - 2 * sums[first, stop])[:, None]
+    precision, first, stop, norm = _runs(count)
     for _ in range(_LIGHT_EVENTS):
         grey = track.mean(1) * _TERM_SIZES
         if np.ptp(grey, axis=0).max() < _LIGHT_STEP:
             break
         whitened = precision @ grey
         running = np.pad(whitened.cumsum(0), ((1, 0), (0, 0)))
-        height = (running[stop] - running[first]) / norm
+        height = (running.take(stop, 0) - running.take(first, 0)) / norm
+        if np.abs(height).max() <= _LIGHT_STEP:
+            break
         explained = height**2 * norm
         # One event would hide another from the first estimate of the flicker, but not the second.
         left = ((whitened * grey).sum(0) - explained) / (count - 3)
@@ -265,3 +263,15 @@ def _without_light(track: np.ndarray) -> np.ndarray:
         heights = np.tensordot(precision[frames].sum(0), track, 1) / norm[run]
         track[frames] -= heights * (score[run] > (_LIGHT_SIGNIFICANCE / 2) ** 2)
     return track
+
+
+@cache
+def _runs(count: int) -> tuple[np.ndarray, ...]:
+    """A track's precision, and for each run of its frames the first, the stop and the weight."""
+    precision = trends.precision(count, _LIGHT_GUESS)
+    # With running sums, the least-squares fit of every run of frames is a difference of two.
+    sums = np.pad(precision.cumsum(0).cumsum(1), (1, 0))
+    first, stop = np.triu_indices(count + 1, 1)
+    first, stop = first[first > 0], stop[first > 0]
+    norm = sums[first, first] + sums[stop, stop] - 2 * sums[first, stop]
+    return precision, first, stop, norm[:, None]

@@ -12,7 +12,7 @@ import numpy as np
 
 CELL = 4
 _SMALL_SIDE, _LARGE_SIDE = 300, 640
-_COARSEST = 8
+_COARSEST, _WIDE_STRIDE = 8, 6
 _DIS_MIN_SIDE = 32  # DIS crashes on smaller pictures
 
 
@@ -37,7 +37,7 @@ class Preset:
         The largest copies that a `reduced` engine sees are searched at the size of smaller ones.
         """
         if reduced and min(size) > _LARGE_SIDE:
-            return replace(self, search=_COARSEST, guide=_COARSEST)
+            return replace(self, search=_COARSEST, guide=_COARSEST, stride=_WIDE_STRIDE)
         if min(size) >= _SMALL_SIDE:
             return self
         return replace(self, search=CELL, refine=min(self.refine, 2), guide=CELL)
@@ -89,6 +89,13 @@ def warp(image: np.ndarray, flow: np.ndarray, interpolation: int = cv2.INTER_CUB
     for index in np.ndindex(image.shape[:-2]):
         cv2.remap(image[index], x, y, flags, warped[index], cv2.BORDER_REPLICATE)
     return warped
+
+
+def sampled_within(image: np.ndarray, x: np.ndarray, y: np.ndarray, method: int) -> np.ndarray:
+    """An image at these places, of which many may lie outside it. Its border is repeated."""
+    # OpenCV takes four times as long over each place that is on or past the edge.
+    x, y = x.clip(0, image.shape[1] - 1.001), y.clip(0, image.shape[0] - 1.001)
+    return cv2.remap(image, x, y, method, borderMode=cv2.BORDER_REPLICATE)
 
 
 def flows(a: np.ndarray, b: np.ndarray, preset: Preset) -> tuple[np.ndarray, np.ndarray]:

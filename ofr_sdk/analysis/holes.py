@@ -19,6 +19,7 @@ Crop = tuple[slice, slice]
 """Rows and columns of the luma. Each starts and stops on a multiple of 4, as its sides do."""
 
 _SEARCH_SIDE = 200  # motion is searched on a copy whose short side is no longer than this
+_STRIDE = 7  # between its patches; `match` makes up for so coarse a search
 _BENT = np.ones((7, 7), np.uint8)  # how far around a hole the search is swayed, on that copy
 _CELL = 4  # a match is measured in squares of this many pixels, and smoothed over several
 _FLAT = 2e-5  # the squared slope below which the picture says nothing about motion
@@ -97,11 +98,11 @@ def motion(a: Holed, b: Holed) -> tuple[np.ndarray, np.ndarray]:
     hidden = np.zeros(first.shape, np.uint8)
     for frame in (a, b):
         if frame.hole is not None:
-            hidden[flow.reduce(frame.hole.astype(np.float32), factor) > 0] = 1
+            hidden[flow.reduce(cv2.compare(frame.hole, 0, cv2.CMP_GT), factor) > 0] = 1
     if hidden.any():
         sound = (1 - hidden).astype(np.float32)
         first, second = spread(first, sound), spread(second, sound)
-    forward = cv2.merge(list(flow.search(first, second)))
+    forward = cv2.merge(list(flow.search(first, second, _STRIDE, 1)))
     forward = spread(forward, (1 - cv2.dilate(hidden, _BENT)).astype(np.float32))
     backward = -forward
     for _ in range(2):

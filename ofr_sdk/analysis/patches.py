@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from ofr_sdk.analysis.candidates import Candidates
-from ofr_sdk.analysis.flow import CELL
+from ofr_sdk.analysis.flow import sampled_within
 
 REACH = 2
 """How many distinct frames on each side are looked at."""
@@ -24,11 +24,13 @@ NEAR, FAR, FACTS = 16, 12, 24
 _LAGS = (-2, -1, 1, 2)
 _NEAR_SPAN = 2.2  # the near patch's side, as a multiple of the repair's
 _FAR_PITCH = 4.0, 16.0  # the least and the most pixels between the far patch's samples
-_COLUMN = 7  # samples across, within which a scratch is looked for in other rows and frames
 _GRID = np.mgrid[:SIDE, :SIDE].reshape(2, -1)[::-1].astype(np.float32) - (SIDE - 1) / 2
+_ONE_PIXEL = np.eye(2, dtype=np.float32)[..., None, None]
 
 Points = np.ndarray
 """float32 (2, repairs, samples): x and y in luma's pixels."""
+Others = list[tuple[int, Points]]
+"""For each of `_LAGS`, the frame that stands for it, and how far the scene has moved there."""
 
 
 def describe(near: Mapping[int, Candidates], chosen: slice) -> dict[str, np.ndarray]:
@@ -44,78 +46,102 @@ def describe(near: Mapping[int, Candidates], chosen: slice) -> dict[str, np.ndar
     steps = _turned(far_pitch.repeat(2, 1), angle)
     others = _others(near, centre + steps)
 
-    numbers = np.arange(1, len(own) + 1)[chosen, None]
-    inside = _at(own.labels.view(np.float32), close, 2, cv2.INTER_NEAREST).view(np.int32) == numbers
-    given, picture = _at(own.proposal.given[0], close), _at(own.proposal.picture[0], close)
-    removed = given - picture
-    weights = removed * removed * (inside + np.float32(0.01)) + np.float32(1e-9)
-    weights /= weights.sum(1, keepdims=True)
-    contrast, level = ((weights * values).sum(1, keepdims=True) for values in (removed, given))
-    unit = np.copysign(1 / (own.peak[chosen, None] + np.float32(0.04)), contrast)
-    ground = picture.mean(1, keepdims=True)
-
-    luma = own.proposal.given[0]
-    slope = sum(np.abs(_at(luma, close + step) - given) for step in _ONE_PIXEL)
-    followed = [
-        _at(near[lag].proposal.given[0], _followed(own, lag, close)) for lag, _ in others[1:3]
-    ]
-    differences = [
-        picture - ground,
-        removed,
-        *(_at(near[lag].proposal.given[0], close + shift) - picture for lag, shift in others),
-        *(values - picture for values in followed),
-        *(_at(near[lag].change, close + shift, 2) for lag, shift in others[1:3]),
-    ]
-    planes = [values * unit for values in differences] + [slope * np.abs(unit), inside]
-    planes += _colour(own, close, np.abs(unit))
-
-    around = centre + steps
-    change = _at(own.change, around, 2)
-    wide = [_at(own.halved, around, 2) + change - ground, change]
-    for wanted, (lag, shift) in zip(_LAGS, others, strict=True):
-        place = centre + (lag if lag else wanted) * steps
-        background = _at(own.halved, place, 2) + _at(own.change, place, 2)
-        seen = _at(near[lag].halved, place + shift, 2)
-        wide += [seen - background, _at(near[lag].change, place + shift, 2)]
-        wide += [seen - level] if abs(wanted) == 1 else []
+    patches = np.empty((len(angle), NEAR, SIDE * SIDE), np.float32)
+    levels, unit = _near(patches, near, chosen, close, others)
+    wide = _far(near, _halved(centre), steps / np.float32(2), others, levels)
+    wide *= unit[:, None]
     return {
-        "near": _stacked(planes),
-        "far": _stacked([values * unit for values in wide]),
+        "near": patches.reshape(-1, NEAR, SIDE, SIDE),
+        "far": wide.reshape(-1, FAR, SIDE, SIDE),
         "place": np.ascontiguousarray(centre[..., 0].T),
-        "facts": _facts(near, chosen, others, np.hstack([contrast, level, ground])),
+        "facts": _facts(near, chosen, others, levels),
     }
 
 
-_ONE_PIXEL = np.eye(2, dtype=np.float32)[..., None, None]
+def _near(
+    patches: np.ndarray,
+    near: Mapping[int, Candidates],
+    chosen: slice,
+    close: Points,
+    others: Others,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fill the near patches. Returns each repair's contrast, level and ground, and its unit."""
+    own, half, cells = near[0], _halved(close), _halved(_halved(close))
+    luma, numbers = own.proposal.given[0], np.arange(1, len(own) + 1)[chosen, None]
+    inside = _at(own.labels.view(np.float32), half, cv2.INTER_NEAREST).view(np.int32) == numbers
+    given, picture = _at(luma, close), _at(own.proposal.picture[0], close)
+    removed = given - picture
+    weights = removed * removed * (inside + np.float32(0.01)) + np.float32(1e-9)
+    contrast, level = (np.vecdot(weights, values) / weights.sum(1) for values in (removed, given))
+    unit = np.copysign(1 / (own.peak[chosen] + np.float32(0.04)), contrast)[:, None]
+    ground = picture.mean(1)
+
+    patches[:, 0], patches[:, 1] = picture - ground[:, None], removed
+    followed = [(lag, _flow(near, lag, cells) if lag else shift) for lag, shift in others[1:3]]
+    for channel, (lag, shift) in enumerate([*others, *followed], 2):
+        np.subtract(_at(near[lag].proposal.given[0], close + shift), picture, patches[:, channel])
+    for channel, (lag, shift) in enumerate(others[1:3], 8):
+        patches[:, channel] = _at(near[lag].change, half + shift / 2)
+    patches[:, :10] *= unit[:, None]
+    across, down = (cv2.absdiff(_at(luma, close + step), given) for step in _ONE_PIXEL)
+    patches[:, 10], patches[:, 11], patches[:, 12:] = (across + down) * np.abs(unit), inside, 0
+    # What was removed from Cb and Cr, and the colour that it had.
+    for plane in range(1, len(own.proposal.given)):
+        colour = _at(own.proposal.given[plane], half)
+        patches[:, 11 + plane] = (colour - _at(own.proposal.picture[plane], half)) * np.abs(unit)
+        patches[:, 13 + plane] = 3 * (colour - 0.5)
+    return np.stack([contrast, level, ground], 1), unit
+
+
+def _far(
+    near: Mapping[int, Candidates],
+    centre: Points,
+    steps: Points,
+    others: Others,
+    levels: np.ndarray,
+) -> np.ndarray:
+    """The far patches, still to be scaled. `centre` and `steps` are at half size."""
+    own, (_, level, ground) = near[0], levels.T[..., None]
+    patches = np.empty((len(levels), FAR, SIDE * SIDE), np.float32)
+    channels = iter(patches.swapaxes(0, 1))
+    places = {step: centre + step * steps for step in _LAGS}
+    cleaned = {step: _at(own.cleaned, points) for step, points in places.items()}
+    np.subtract(cleaned[1], ground, next(channels))
+    next(channels)[...] = _at(own.change, places[1])
+    for wanted, (lag, shift) in zip(_LAGS, others, strict=True):
+        points = places[lag or wanted] + shift / 2
+        seen = _at(near[lag].halved, points)
+        np.subtract(seen, cleaned[lag or wanted], next(channels))
+        next(channels)[...] = _at(near[lag].change, points)
+        if abs(wanted) == 1:
+            np.subtract(seen, level, next(channels))
+    return patches
 
 
 def _turned(pitch: np.ndarray, angle: np.ndarray) -> Points:
     """Each sample's step from the centre, with the patch's rows along the angle."""
-    along, across = pitch.T[..., None].astype(np.float32) * _GRID[:, None]
-    cos, sin = (f(angle)[:, None].astype(np.float32) for f in (np.cos, np.sin))
-    return np.stack([cos * along - sin * across, sin * along + cos * across])
+    cos, sin = np.cos(angle), np.sin(angle)
+    return (np.array([[cos, -sin], [sin, cos]]).swapaxes(1, 2) * pitch).astype(np.float32) @ _GRID
 
 
-def _at(
-    plane: np.ndarray, points: Points, scale: int = 1, kind: int = cv2.INTER_LINEAR
-) -> np.ndarray:
-    """The values of a plane that is `scale` times smaller than luma."""
-    x, y = points if scale == 1 else points * np.float32(1 / scale) + np.float32(0.5 / scale - 0.5)
-    return cv2.remap(plane, x, y, kind, borderMode=cv2.BORDER_REPLICATE)
+def _halved(points: Points) -> Points:
+    """The same places in a plane of half the size."""
+    return points * np.float32(0.5) - np.float32(0.25)
 
 
-def _flow(frame: Candidates, lag: int, points: Points) -> Points:
-    flow = frame.proposal.to_next if lag > 0 else frame.proposal.to_previous
-    assert flow is not None
-    return np.stack([_at(component, points, CELL) for component in flow])
+def _at(plane: np.ndarray, points: Points, kind: int = cv2.INTER_LINEAR) -> np.ndarray:
+    return sampled_within(plane, points[0], points[1], kind)
 
 
-def _followed(own: Candidates, lag: int, points: Points) -> Points:
-    return points + _flow(own, lag, points) if lag else points
+def _flow(near: Mapping[int, Candidates], lag: int, cells: Points) -> Points:
+    """The flow into a frame from its neighbour nearer to frame 0, at places on the flow's grid."""
+    flows = near[lag if lag > 0 else lag + 1].proposal.flows
+    assert flows
+    return np.stack([_at(component, cells) for component in flows[lag < 0]])
 
 
-def _others(near: Mapping[int, Candidates], around: Points) -> list[tuple[int, Points]]:
-    """For each of `_LAGS`, the frame that stands for it, and how far the scene has moved there.
+def _others(near: Mapping[int, Candidates], around: Points) -> Others:
+    """The other frames, for repairs whose surroundings are at these points.
 
     At a shot's edge the other side stands in. An object drags the flow along with it, so the
     motion is the median over its surroundings.
@@ -124,32 +150,16 @@ def _others(near: Mapping[int, Candidates], around: Points) -> list[tuple[int, P
     shifts = {0: np.zeros_like(sparse[..., :1])}
     for lag in sorted(near.keys() & _LAGS, key=abs):
         nearer = lag - np.sign(lag)
-        step = np.sort(_flow(near[nearer], lag, sparse + shifts[nearer]), -1)
+        step = np.sort(_flow(near, lag, _halved(_halved(sparse + shifts[nearer]))), -1)
         shifts[lag] = shifts[nearer] + step[..., step.shape[-1] // 2, None]
     chosen = (next(n for n in (lag, -lag, lag // 2, -lag // 2, 0) if n in near) for lag in _LAGS)
     return [(lag, shifts[lag]) for lag in chosen]
 
 
-def _colour(own: Candidates, points: Points, unit: np.ndarray) -> list[np.ndarray]:
-    """What was removed from Cb and Cr, and the colour that it had."""
-    if len(own.proposal.given) == 1:
-        return [np.zeros_like(points[0])] * 4
-    given, picture = (
-        [_at(plane, points, 2) for plane in planes[1:]]
-        for planes in (own.proposal.given, own.proposal.picture)
-    )
-    removed = [(before - after) * unit for before, after in zip(given, picture, strict=True)]
-    return removed + [3 * (values - 0.5) for values in given]
-
-
-def _stacked(planes: list[np.ndarray]) -> np.ndarray:
-    return np.stack(planes, 1, dtype=np.float32).reshape(-1, len(planes), SIDE, SIDE)
-
-
 def _facts(
     near: Mapping[int, Candidates],
     chosen: slice,
-    others: list[tuple[int, Points]],
+    others: Others,
     levels: np.ndarray,
 ) -> np.ndarray:
     own = near[0]
@@ -159,7 +169,7 @@ def _facts(
     motion = np.abs(others[1][1] if others[1][0] else others[2][1])[..., 0]
     columns = (own.centre[chosen, 0] / 2).astype(int)
     adjacent = [near[lag] for lag, _ in others[1:3]]
-    light = cv2.mean(own.halved)[0] - np.mean([cv2.mean(other.halved)[0] for other in adjacent])
+    light = own.light - np.mean([other.light for other in adjacent])
     facts = [
         *(levels * (3, 2, 2) - (0, 1, 1)).T,
         np.log(own.peak[chosen] * 5),
@@ -172,7 +182,7 @@ def _facts(
         np.minimum(4 * down / height, 3) * own.scratch[chosen],
         np.exp(-to_edge / 8),
         *np.log1p(motion),
-        *(_down_the_column(frame)[columns] for frame in (own, *adjacent)),
+        *(3 * frame.columns[columns] for frame in (own, *adjacent)),
         np.log(own.grain * 100 + 0.1),
         np.tanh(20 * light),
         len(own.proposal.given) > 1,
@@ -180,9 +190,3 @@ def _facts(
         len(near) < 2 * REACH + 1,
     ]
     return np.stack(np.broadcast_arrays(*facts), 1, dtype=np.float32)
-
-
-def _down_the_column(frame: Candidates) -> np.ndarray:
-    """For each column, about how much of the frame's height is repaired there, from 0 to 3."""
-    rows = (frame.labels[::4] > 0).view(np.uint8)
-    return 3 * cv2.dilate(rows, np.ones((1, _COLUMN), np.uint8)).mean(0)

@@ -61,22 +61,19 @@ class Opinion:
     """Repairs that stand, but that no mask covers: they belong in the dirt mask. None: none."""
 
 
-def second_opinion(
-    near: Mapping[int, Candidates], judge: Judge | None, size: tuple[int, int]
-) -> Opinion:
+def second_opinion(near: Mapping[int, Candidates], judge: Judge, size: tuple[int, int]) -> Opinion:
     """Judge frame 0's repairs. `near` holds it and its neighbours, by how much later they are.
 
-    `size` is the small luma's height and width, unpadded. With no judge, the odds are even.
+    `size` is the small luma's height and width, unpadded.
     """
     own = near[0]
     if np.ptp(own.halved[::8]) < _BLANK and np.ptp(own.halved) < _BLANK and not len(own):
         return Opinion((), np.full(own.labels.shape, 255, np.uint8), None)
     odds = np.zeros(len(own))
-    if judge:
-        for start in range(0, len(own), BATCH):
-            chosen = slice(start, start + BATCH)
-            odds[chosen] = judge(describe(near, chosen)).ravel()
-        odds -= np.interp(own.dye, _VIVID, (0, _VIVID_ODDS))
+    for start in range(0, len(own), BATCH):
+        chosen = slice(start, start + BATCH)
+        odds[chosen] = judge(describe(near, chosen)).ravel()
+    odds -= np.interp(own.dye, _VIVID, (0, _VIVID_ODDS))
     odds[_is_frame_line(own, size)] = np.inf
     applied = odds <= 0
     wrong = 0.5 - 0.5 * np.tanh(np.abs(odds) / 2)

@@ -7,12 +7,13 @@ weighed by how well each explains the track.
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 _FREE = 1e4  # the variance of a track's mean or slope, where that may be anything
+_BATCH = 64  # frames; tracks of up to a multiple of this share one factorisation
 _HESITANCY = 0.4  # scales the evidence, so that one guess gives way to another over several frames
 
 
@@ -44,13 +45,16 @@ def jitter(
     """
     count, shape = len(track), track.shape[1:]
     columns = (track - track.mean(0)).reshape(count, -1)
-    filters, precisions, log_priors = _processes(count, guesses)
-    misfit = ((precisions @ columns) * columns).sum(1).reshape(-1, *shape).sum(1) + 1e-12
+    noise, whitening, log_priors = _processes(count, guesses)
+    whitened = whitening @ columns
+    misfit = (whitened * whitened).sum(1).reshape(-1, *shape).sum(1) + 1e-12
     evidence = log_priors[:, None] - (count - 1) / 2 * np.log(misfit)
     belief = np.exp((evidence - evidence.max(0)) * (_HESITANCY if taper else 1))
-    weights = _tapered(count, position, guesses, taper) if taper else filters[:, position]
-    estimates = (weights @ columns).reshape(-1, *shape)
-    return (belief[:, None] * estimates).sum(0) / belief.sum(0)
+    if taper:
+        found = _tapered(count, position, guesses, taper) @ columns
+    else:
+        found = (whitening @ noise[:, position, :, None]).mT @ whitened
+    return (belief[:, None] * found.reshape(-1, *shape)).sum(0) / belief.sum(0)
 
 
 def roughness(track: np.ndarray) -> np.ndarray:
@@ -62,19 +66,24 @@ def roughness(track: np.ndarray) -> np.ndarray:
 
 def precision(count: int, guess: Guess) -> np.ndarray:
     """The inverse covariance of a track of `count` frames, for jitter of variance 1."""
-    return _processes(count, (guess,))[1][0]
+    whitening = _processes(count, (guess,))[1][0]
+    return np.asarray(whitening.T @ whitening)
 
 
-@lru_cache(maxsize=256)
 def _processes(count: int, guesses: tuple[Guess, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each guess: the filter that gives the jitter, the precision, and the log prior."""
-    filters, precisions, log_priors = [], [], []
-    for guess in guesses:
-        noise, trend = _covariances(count, guess)
-        precisions.append(np.linalg.inv(noise + trend))
-        filters.append(noise @ precisions[-1])
-        log_priors.append(guess.log_prior - np.linalg.slogdet(noise + trend)[1] / 2)
-    return np.stack(filters), np.stack(precisions), np.array(log_priors)
+    """For each guess: the jitter's covariance, the matrix that whitens a track, and the log prior.
+
+    The whitening is causal, so that of a short track is a corner of a longer one's.
+    """
+    noise, whitening = (m[:, :count, :count] for m in _factored(count + -count % _BATCH, guesses))
+    spread = np.log(whitening.diagonal(axis1=1, axis2=2)).sum(1)
+    return noise, whitening, spread + [guess.log_prior for guess in guesses]
+
+
+@cache
+def _factored(count: int, guesses: tuple[Guess, ...]) -> tuple[np.ndarray, np.ndarray]:
+    noise, trend = np.stack([_covariances(count, guess) for guess in guesses], 1)
+    return noise, np.linalg.inv(np.linalg.cholesky(noise + trend))
 
 
 @lru_cache(maxsize=1024)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import logging
+import os
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -27,6 +28,8 @@ EXTRA_OF = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Our matrices are small, and the BLAS threads of NumPy and OpenCV would spin beside our own.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         return _run(argv)
     except BaseException as error:

@@ -117,12 +117,11 @@ def _plan(
         if found := grain.measure(small.planes, levelled, cleaned.planes, marked, view, read):
             changes = _with_grain(changes, found, maps, cleaned.planes)
     gain, offset = correction.at_centre()
-    shown, share = masks.shown(marks, view) if marks else (None, 0.0)
     evidence = Restored(
         None,
         0,
-        masks=shown,
-        repaired_area=share,
+        draw_masks=partial(masks.shown, marks, view) if marks else None,
+        repaired_area=masks.share(marks, view) if marks else 0.0,
         flicker_gain=1 + (gain - 1) * strengths.flicker,
         flicker_offset=offset * strengths.flicker,
         repairs=tuple(

@@ -79,8 +79,11 @@ class Feed:
         rows, columns = map(slice, self._size)
         if not self._traits.masks:
             return plane[rows, columns], None
-        masks = self.runner.download(result["masks"])[0, :, rows, columns]
-        return plane[rows, columns], np.stack([cv2.convertScaleAbs(m, alpha=255) for m in masks])
+        masks = self.runner.download(result["masks"])[0]
+        masks = cv2.convertScaleAbs(masks.reshape(-1, masks.shape[2]), alpha=255).reshape(
+            masks.shape
+        )
+        return plane[rows, columns], np.ascontiguousarray(masks[:, rows, columns])
 
     def _at_plane(self, size: Size) -> Size:
         return size[0] // self._halving, size[1] // self._halving

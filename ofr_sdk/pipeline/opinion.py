@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import cache
@@ -13,7 +12,7 @@ from ofr_sdk.analysis import candidates, repairs
 from ofr_sdk.analysis.candidates import Candidates, Proposal
 from ofr_sdk.analysis.flow import reduce
 from ofr_sdk.backends import open_runner
-from ofr_sdk.backends.base import Runner
+from ofr_sdk.backends.base import HostStage, Runner
 from ofr_sdk.engine import Engine
 from ofr_sdk.pictures.view import View, pad, reduction
 from ofr_sdk.pipeline.frame import Cleaned, Flows, Frame, Verdict
@@ -21,6 +20,10 @@ from ofr_sdk.pipeline.setup import Setup
 from ofr_sdk.pipeline.window import Near, Step
 from ofr_sdk.repair import masks
 from ofr_sdk.repair.pixels import Planes
+
+_BORROWED_MARGIN = (
+    2.5  # log-odds: a stored engine keeps its repairs, unless they are plainly picture
+)
 
 
 class SecondOpinion(Step):
@@ -39,31 +42,33 @@ class SecondOpinion(Step):
         if not self._setup.traits.masks:
             frame.verdict = submit(Verdict)
             return
-        shrink = reduction(frame.view.frame) // frame.view.scale
+        view, sharpens = frame.view, self._setup.traits.sharpens
+        shrink = reduction(view.frame) // view.scale
         self._found = {
             other: self._found.get(other)
-            or submit(_candidates, other.given, other.cleaned, shrink, self._setup.traits.sharpens)
+            or submit(_candidates, other.given, other.cleaned, other.flows, shrink, sharpens)
             for other in near.values()
         }
         found = {lag: self._found[other] for lag, other in near.items()}
-        flows = {lag: other.flows for lag, other in near.items()}
         judge = self._setup.judge
-        frame.verdict = submit(
-            _verdict, found, flows, frame.given, frame.cleaned, judge, frame.view, shrink
-        )
+        frame.verdict = submit(_verdict, found, frame.given, frame.cleaned, judge, view, shrink)
 
 
 def judge_of(runner: Runner) -> repairs.Judge | None:
     """The engine's own judge. An engine that has masks but no judge borrows the default one's."""
     if not runner.engine.manifest.traits.masks:
         return None
-    stage = runner.host_stage("judge") or _default_judge()
-    return None if stage is None else lambda arrays: stage(arrays)["odds"]
+    if own := runner.host_stage("judge"):
+        return lambda arrays: own(arrays)["odds"]
+    borrowed = _default_judge()
+    return lambda arrays: borrowed(arrays)["odds"] - _BORROWED_MARGIN
 
 
 @cache
-def _default_judge() -> Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]] | None:
-    return open_runner(Engine.load(), "cpu").host_stage("judge")
+def _default_judge() -> HostStage:
+    stage = open_runner(Engine.load(), "cpu").host_stage("judge")
+    assert stage
+    return stage
 
 
 def _shrunk(planes: np.ndarray, factor: int, multiple: int) -> np.ndarray:
@@ -76,38 +81,30 @@ def _shrunk(planes: np.ndarray, factor: int, multiple: int) -> np.ndarray:
     return reduce(pad(planes, (rows, columns)), factor)
 
 
-def _candidates(given: Planes, cleaned: Cleaned, shrink: int, sharpens: bool) -> Candidates:
+def _candidates(
+    given: Planes, cleaned: Cleaned, flows: Flows | None, shrink: int, sharpens: bool
+) -> Candidates:
     assert cleaned.masks
-    small = (
+    before, after, marks = (
         [_shrunk(plane, shrink, 4 if index else 8) for index, plane in enumerate(planes)]
         for planes in (given[: len(cleaned.planes)], cleaned.planes, cleaned.masks)
     )
-    return candidates.find(Proposal(*small, None, None), sharpens)  # type: ignore[call-arg, arg-type]
+    if flows and shrink > 1:
+        flows = Flows(*(_shrunk(flow, shrink, 2) / np.float32(shrink) for flow in flows))
+    return candidates.find(Proposal(before, after, marks, flows), sharpens)
 
 
 def _verdict(
     found: dict[int, Candidates],
-    flows: dict[int, Flows | None],
     given: Planes,
     cleaned: Cleaned,
-    judge: repairs.Judge | None,
+    judge: repairs.Judge,
     view: View,
     shrink: int,
 ) -> Verdict:
-    def moving(lag: int) -> Candidates:
-        to_previous, to_next = (
-            None if flow is None else _shrunk(flow, shrink, 2) / np.float32(shrink)
-            for flow in _outward(flows, lag)
-        )
-        proposal = replace(found[lag].proposal, to_previous=to_previous, to_next=to_next)
-        return replace(found[lag], proposal=proposal)
-
     assert cleaned.masks
-    opinion = repairs.second_opinion(
-        {lag: moving(lag) for lag in found},
-        judge,
-        (view.small_size[0] // shrink, view.small_size[1] // shrink),
-    )
+    size = view.small_size[0] // shrink, view.small_size[1] // shrink
+    opinion = repairs.second_opinion(found, judge, size)
     judged = replace(view, scale=view.scale * shrink)
     placed = tuple(
         repairs.Repair(box, repair.kind, repair.doubt, repair.applied)
@@ -121,9 +118,3 @@ def _verdict(
     )
     settled = masks.settled(cleaned.masks, given, cleaned.planes, unmarked, view)
     return Verdict(placed, settled, spared)
-
-
-def _outward(flows: dict[int, Flows | None], lag: int) -> list[np.ndarray | None]:
-    """The flows from one frame to the previous and to the next."""
-    behind, ahead = flows[lag], flows.get(lag + 1)
-    return [behind.back if behind else None, ahead.ahead if ahead else None]

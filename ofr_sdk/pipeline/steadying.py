@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import deque
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -183,6 +184,7 @@ def _steadied(
     return replace(
         own,
         frame=steady.steadied(layers, view, (bool(on_film[0]), bool(on_film[1]))),
-        masks=None if own.masks is None else steady.moved_masks(own.masks, source, view.area),
+        draw_masks=own.draw_masks
+        and partial(steady.moved_masks, own.draw_masks, source, view.area),
         transform=(a, b, c, d, e, f),
     )

@@ -18,6 +18,7 @@ import cv2
 import numpy as np
 
 from ofr_sdk.analysis.flicker import Correction
+from ofr_sdk.analysis.flow import reduce
 from ofr_sdk.repair import level
 from ofr_sdk.repair.pixels import PlaneChange
 from ofr_sdk.strengths import Strengths
@@ -87,24 +88,27 @@ def plane_change(
     if not reduced:
         if smooths:
             offset += (cleaned - levelled) * (strength.smoothing / np.float32(unit))
-        at = np.unravel_index(places, cleaned.shape)
-        offset[at] += (cleaned[at] - levelled[at]) * (strength.repairing / unit)
+        way = cleaned.take(places) - levelled.take(places)
+        offset.reshape(-1)[places] += way * (strength.repairing / unit)
         return PlaneChange(_if_any(gain), _if_any(offset))
 
     # With x the plane, the levelled plane is x * whole_gain + whole_offset.
     whole_gain, whole_offset = (
         (gain, offset) if flicker == 1 else (cv2.resize(g, size) for g in grids)
     )
-    sharp = _sharpened(cleaned, zero, unit)
+    sharp = (_sharpened_at(cleaned, places) - np.float32(zero)) / np.float32(unit)
     repair_gain = strength.repairing * (1 + whole_gain.take(places))
-    repair_offset = strength.repairing * (sharp.take(places) - whole_offset.take(places))
+    repair_offset = strength.repairing * (sharp - whole_offset.take(places))
     if smooths:
-        kept, given = _kept_detail(levelled, cleaned), _sharpened(levelled, zero, unit)
-        if not plane:  # luma's finest detail is often picture, and chroma's nearly all grain
-            kept = cv2.sqrt(kept)
-        lost = (1 - kept) * strength.smoothing
-        smoothing = (sharp - given) * strength.smoothing + lost * (given - whole_offset)
-        gain, offset = gain - lost * (1 + whole_gain), offset + smoothing
+        smoothing = strength.smoothing
+        change = cleaned - levelled
+        lost = _lost_detail(levelled, change, luma=not plane)
+        lost *= smoothing
+        given = _sharpened(levelled, zero, unit)
+        given -= whole_offset
+        cv2.accumulateProduct(lost, given, offset)
+        offset += _sharpened(change, 0, unit) * smoothing
+        gain -= cv2.accumulateProduct(lost, whole_gain, lost)
     gain.reshape(-1)[places] -= repair_gain
     offset.reshape(-1)[places] += repair_offset
     return PlaneChange(_if_any(gain), _if_any(offset))
@@ -120,9 +124,21 @@ def _sharpened(coded: np.ndarray, zero: float, unit: float) -> np.ndarray:
     return cv2.sepFilter2D(coded, -1, across, _SHARPENING, delta=-zero / unit, borderType=border)
 
 
-def _kept_detail(given: np.ndarray, cleaned: np.ndarray) -> np.ndarray:
-    """Around each pixel, the share that the network kept of the finest detail that it saw."""
-    before, after = (plane - cv2.GaussianBlur(plane, (3, 3), 0) for plane in (given, cleaned))
-    shared, energy = (cv2.blur(before * other, (5, 5)) + _NO_DETAIL for other in (after, before))
-    shared /= energy
-    return np.clip(shared, 0, 1, out=shared)
+def _sharpened_at(plane: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The same sharpening at a few flat indices."""
+    (height, width), steps = plane.shape, np.arange(-1, 2)[:, None]
+    rows, columns = np.divmod(places, width)
+    rows, columns = (rows + steps).clip(0, height - 1), (columns + steps).clip(0, width - 1)
+    around = plane.take(rows[:, None] * width + columns).reshape(9, -1)
+    return np.asarray(np.outer(_SHARPENING, _SHARPENING).ravel() @ around)
+
+
+def _lost_detail(given: np.ndarray, change: np.ndarray, luma: bool) -> np.ndarray:
+    """Around each pixel, the share that the network took of the finest detail that it saw."""
+    before, added = (plane - cv2.GaussianBlur(plane, (3, 3), 0) for plane in (given, change))
+    shared, energy = (
+        cv2.boxFilter(reduce(before * other, 2), -1, (3, 3)) for other in (added, before)
+    )
+    kept = np.clip(1 + shared / (energy + _NO_DETAIL), 0, 1)
+    # Luma's finest detail is often picture, and chroma's nearly all grain.
+    return cv2.resize(1 - (np.sqrt(kept) if luma else kept), given.shape[::-1])

@@ -5,7 +5,8 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from ofr_sdk.analysis.holes import sampled, spread
+from ofr_sdk.analysis.flow import sampled_within
+from ofr_sdk.analysis.holes import spread
 
 _LINES = 12  # directions that are tried through each pixel
 _DEEPEST = 10  # pixels from a hole's rim to its middle; a deeper hole is filled at half the size
@@ -50,16 +51,20 @@ def _across(
 ) -> np.ndarray:
     """The (N, C) values for (N, 2) points in a hole."""
     angles = np.arange(2 * _LINES, dtype=np.float32) * np.float32(np.pi / _LINES)
-    rays = np.stack([np.cos(angles), np.sin(angles)], -1)[:, None]
-    lengths = np.zeros((len(rays), len(points), 1), np.float32)
+    across, down = np.cos(angles)[:, None], np.sin(angles)[:, None]
+    x, y = np.ascontiguousarray(points.T)
+
+    def at(image: np.ndarray, lengths: np.ndarray, method: int) -> np.ndarray:
+        return sampled_within(image, x + across * lengths, y + down * lengths, method)
+
+    reach = np.zeros((len(angles), len(points)), np.float32)
     for _ in range(_STRIDES):
-        stride = sampled(depth, points + rays * lengths, cv2.INTER_NEAREST)[..., None]
-        lengths += stride + (stride > 0)
-    lost = stride > 0  # it runs along the hole, or off the picture
+        stride = at(depth, reach, cv2.INTER_NEAREST)
+        reach += stride + (stride > 0)
+    lengths, lost = reach[..., None], stride[..., None] > 0  # along the hole, or off the picture
 
     def ends(further: float) -> list[np.ndarray]:
-        values = sampled(rim, points + rays * (lengths + further))
-        return np.split(values.reshape(*lengths.shape[:2], -1), 2)
+        return np.split(at(rim, reach + further, cv2.INTER_LINEAR).reshape(*reach.shape, -1), 2)
 
     (one, other), (far_one, far_other) = ends(0), ends(_BEYOND)
     to_one, to_other = np.split(lengths, 2)

@@ -22,7 +22,7 @@ from ofr_sdk.repair.pixels import GRAIN_TILE, Planes
 
 CELL = 16
 """The side of the squares in which grain is measured, in the small luma's pixels."""
-_SQUARES = 24  # whose spectra are averaged
+_SQUARES = 16  # whose spectra are averaged
 _FLAT_SHARE = 0.25  # but no more than this share of the frame's squares
 _LEVELS = 8  # bands of brightness, each with a strength of its own
 _OUTLIER = 2.0  # a square with this many times the grain of its band holds something else
@@ -183,12 +183,10 @@ def _window(size: tuple[int, ...]) -> np.ndarray:
 def _amplitudes(grain: np.ndarray, source: np.ndarray) -> np.ndarray:
     """The spectrum of these squares' grain, as weights for a tile's in OpenCV's packed layout."""
     rows, columns = grain.shape[1:]
-    both = np.zeros((rows, columns, 2), np.float32)
-    for pair in zip(grain, source, strict=True):
-        # The product with the source counts grain in full even where the network took only part.
-        spectra = (cv2.dft(square, flags=cv2.DFT_COMPLEX_OUTPUT) for square in pair)
-        both += cv2.mulSpectrums(*spectra, 0, conjB=True)  # type: ignore[call-overload]
-    power = cv2.copyMakeBorder(both[..., 0] / grain.size, 1, 1, 1, 1, cv2.BORDER_WRAP)
+    # The product with the source counts grain in full even where the network took only part.
+    half = np.vecdot(*np.fft.rfft2([source, grain]), axis=0).real / grain.size
+    mirrored = np.roll(half[::-1], 1, 0)[:, -2:0:-1]
+    power = cv2.copyMakeBorder(np.hstack([half, mirrored]), 1, 1, 1, 1, cv2.BORDER_WRAP)
     # A regular pattern, such as a codec's blocks, is a lone peak, and would come out as a mesh.
     smooth = np.sqrt(np.maximum(cv2.medianBlur(power, 3)[1:-1, 1:-1], 0) / 2) / GRAIN_TILE
     # Across, the packed layout holds two numbers for each frequency.

@@ -29,6 +29,9 @@ def levelled(planes: Planes, correction: Correction) -> Planes:
     result = []
     for index, plane in enumerate(planes):
         (gain, offset), (zero, unit) = grids(correction, index), coding(index)
+        if not (gain.any() or offset.any()):
+            result.append(cv2.addWeighted(plane, unit, plane, 0, zero) if index else plane)
+            continue
         size = plane.shape[::-1]
         level = cv2.resize(offset * unit + zero, size)
         result.append(cv2.accumulateProduct(cv2.resize((gain + 1) * unit, size), plane, level))

@@ -5,6 +5,8 @@ A mask is uint8 (2, h, w): dirt, then scratches, from 0 to 255.
 
 from __future__ import annotations
 
+import math
+
 import cv2
 import numpy as np
 
@@ -70,18 +72,22 @@ def without(masks: Planes, spared: np.ndarray | None) -> Planes:
     return [np.minimum(mask, limit) for mask, limit in zip(masks, limits, strict=False)]
 
 
-def shown(masks: Planes, view: View) -> tuple[np.ndarray, float]:
-    """The masks at the frame's size, and the share of the frame that they cover.
-
-    They are at least 1 wherever a repair can change a sample of any plane.
-    """
-    small = [_reach([mask[kind] for mask in masks], view) for kind in (0, 1)]
+def shown(masks: Planes, view: View) -> np.ndarray:
+    """The masks at the frame's size: at least 1 wherever a repair can change any sample."""
     large = np.zeros((2, *view.frame), np.uint8)
-    for mask, target in zip(small, large, strict=True):
-        picture = enlarged(mask, view.scale, view.cut(target))
+    for kind, target in enumerate(large):
+        small = _reach([mask[kind] for mask in masks], view)
+        picture = enlarged(small, view.scale, view.cut(target))
         if view.by_field:
             view.paste(picture, target)
-    return large, cv2.countNonZero(large[0] | large[1]) / large[0].size
+    return large
+
+
+def share(masks: Planes, view: View) -> float:
+    """The share of the frame that the `shown` masks cover."""
+    rows, columns = view.small_size
+    covered = cv2.countNonZero(_reach([dirt | line for dirt, line in masks], view)[:rows, :columns])
+    return covered / (rows * columns) * math.prod(view.size) / math.prod(view.frame)
 
 
 def _hardened(mask: np.ndarray) -> np.ndarray:

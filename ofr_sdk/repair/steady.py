@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -57,8 +57,9 @@ def steadied(
     return result
 
 
-def moved_masks(masks: np.ndarray, source: np.ndarray, area: Box) -> np.ndarray:
-    """uint8 (2, H, W) masks, moved as the picture was."""
+def moved_masks(draw: Callable[[], np.ndarray], source: np.ndarray, area: Box) -> np.ndarray:
+    """The uint8 (2, H, W) masks that `draw` makes, moved as the picture was."""
+    masks = draw()
     result, inside = np.zeros_like(masks), (source @ shift(*area[:2]))[:2]
     for mask, target in zip(masks, result, strict=True):
         if cv2.hasNonZero(mask):

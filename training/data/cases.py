@@ -101,9 +101,8 @@ def _described(planes: list[Arrays], results: list[Arrays], sharpened: bool) -> 
             candidates.Proposal(
                 [plane["frame"][t, 0] for plane in planes],
                 [result["picture"][t, 0] for result in results],
-                [result["masks"][t] for result in results],
-                luma["flow_previous"][t] if t else None,
-                luma["flow_next"][t] if t + 1 < count else None,
+                [np.rint(255 * result["masks"][t]).astype(np.uint8) for result in results],
+                (luma["flow_next"][t - 1], luma["flow_previous"][t]) if t else None,
             ),
             sharpened,
         )

@@ -31,6 +31,7 @@ _MOST_HAIRS = 3  # more strands than this are grass, twigs or a drawing
 _AS_DARK = 0.6  # the share of a strand's contrast from which another counts among those
 _LEAST_BOW = 0.015
 _STRIKING_CONTRAST, _STRIKING_BOW = 0.2, 0.04  # from which one is listed with no other evidence
+_SAMPLES = 7  # points in each fifth of a strand, by which its swing is measured
 _SWING = 0.6  # the least spread of a trembling tip
 _ROOT_HELD = 0.3  # the most that the root moves, beside the tip
 _ABRUPT = 1.2  # the least spread of the tip's acceleration, beside that of its place: see _abrupt
@@ -139,11 +140,11 @@ def _trembles(track: Track, near: Mapping[int, Sighting], scale: float) -> bool:
     """Whether it swings abruptly about a fixed root, in the frame and against the scene too."""
     length = int(0.85 * _usual_length(track))
     whole = {lag: strand for lag, strand in track.items() if len(strand.points) >= length}
-    lags = np.array(list(whole))
-    normals = np.median([strand.normals[:length] for strand in whole.values()], 0)
-    points = np.stack([strand.points[:length] for strand in whole.values()])
-    aside = ((points - np.median(points, 0)) * normals).sum(-1)
-    root, _, middle, _, tip = (np.median(part, 1) for part in np.array_split(aside, 5, 1))
+    lags, along = np.array(list(whole)), np.linspace(0, length - 1, 5 * _SAMPLES).astype(int)
+    normals = _middle(np.array([strand.normals[along] for strand in whole.values()]), 0)
+    points = np.array([strand.points[along] for strand in whole.values()])
+    aside = np.vecdot(points - _middle(points, 0), normals)
+    root, _, middle, _, tip = _middle(aside.reshape(-1, 5, _SAMPLES), 2).T
     swing = _spread(tip - root)
     if swing < _SWING * scale or _spread(root) > _ROOT_HELD * _spread(tip):
         return False
@@ -152,9 +153,14 @@ def _trembles(track: Track, near: Mapping[int, Sighting], scale: float) -> bool:
     # When the whole scene shakes along a curved thing's root, only its tip moves sideways.
     span = range(lags[0], lags[-1] + 1)
     scene = np.cumsum([near[lag].shift for lag in span], 0)[lags - lags[0]]
-    carried = scene @ (normals[-length // 10] - normals[length // 10])
+    carried = scene @ (normals[-1 - _SAMPLES // 2] - normals[_SAMPLES // 2])
     own = _abrupt(tip - root, lags)
     return own > _ABRUPT * swing and _abrupt(tip - root - carried, lags) > 0.6 * own
+
+
+def _middle(values: np.ndarray, axis: int) -> np.ndarray:
+    """`flow.median` along an axis."""
+    return np.sort(values, axis).take(values.shape[axis] // 2, axis)
 
 
 def _spread(values: np.ndarray) -> float:
