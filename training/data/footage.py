@@ -119,8 +119,8 @@ class Footage:
                 turn = shape[1] == shape[2] and rng.random() < 0.5
                 scene = (scene.transpose(0, 2, 1) if turn else scene)[:, None]
                 return np.pad(scene, [(0, 0), (0, 2 * colour), (0, 0), (0, 0)])
-        lookalikes = self._settings.lookalikes
-        return draw_scene(rng, self._moving, self._stills, shape, 1 + 2 * colour, lookalikes)
+        chances = self._settings.lookalikes, self._settings.lively
+        return draw_scene(rng, self._moving, self._stills, shape, 1 + 2 * colour, *chances)
 
 
 class _Cache(Sequence[Stored]):

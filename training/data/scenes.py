@@ -11,11 +11,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from ofr_sdk.analysis import flow
 from ofr_sdk.training.damage.colours import any_colour, each_plane, paint, shade
 from ofr_sdk.training.damage.fields import Rng, drifting, log_uniform, smooth_noise
 from ofr_sdk.training.data.lookalikes import add_lookalikes
 
 Shape = tuple[int, int, int]
+_TRIALS, _GLANCE = 6, (64, 64)  # cuts from which a lively one is chosen, and their size meanwhile
 
 
 class Stored(NamedTuple):
@@ -42,6 +44,14 @@ class Stored(NamedTuple):
         return luma if channels == 1 else np.hstack([luma, sized(self.chroma, 2) - 128 / 255])
 
 
+class _Cut(NamedTuple):
+    """Some frames of a clip, and a box in them, as `Stored.window` takes them."""
+
+    clip: Stored
+    times: list[int]
+    box: tuple[int, int, int, int]
+
+
 def draw_scene(
     rng: Rng,
     clips: Sequence[Stored],
@@ -49,17 +59,20 @@ def draw_scene(
     shape: Shape,
     channels: int = 1,
     lookalikes: float = 0.0,
+    lively: float = 0.0,
 ) -> np.ndarray:
-    """A scene at a random speed, zoom and tone. `lookalikes` is the chance that it gets some."""
+    """A scene at a random speed, zoom and tone. `lookalikes` and `lively` are as in `Data`."""
 
     def photograph() -> np.ndarray:
         source = stills or clips
         return _part(rng, source[int(rng.integers(len(source)))], shape, channels)
 
-    if rng.random() < 0.07:
+    if lively and clips and rng.random() < lively:
+        scene = _liveliest(rng, clips, shape, channels)
+    elif rng.random() < 0.07:
         scene = _card(rng, shape, channels)
     elif clips and (not stills or rng.random() < 0.68):
-        scene = _cut(rng, clips[int(rng.integers(len(clips)))], shape, channels)
+        scene = _shown(rng, _cut(rng, clips[int(rng.integers(len(clips)))], shape), shape, channels)
     else:
         scene = _animate(rng, photograph(), shape)
         if rng.random() < 0.5:
@@ -80,7 +93,21 @@ def draw_scene(
     return scene
 
 
-def _cut(rng: Rng, clip: Stored, shape: Shape, channels: int) -> np.ndarray:
+def _liveliest(rng: Rng, clips: Sequence[Stored], shape: Shape, channels: int) -> np.ndarray:
+    """Of several cuts, the one whose motion the flow explains worst, as with limbs and wheels."""
+
+    def unexplained(cut: _Cut) -> float:
+        middle = len(cut.times) // 2
+        times = [cut.times[(middle + lag) % len(cut.times)] for lag in (0, -1, 1)]
+        own, *others = cut.clip.window(times, cut.box, _GLANCE, 1)[:, 0]
+        before, after = (flow.warp(other, flow.search(own, other, 6, 0)) for other in others)
+        return float(np.minimum(np.abs(before - own), np.abs(after - own)).clip(0.02, 0.15).mean())
+
+    cuts = [_cut(rng, clips[int(rng.integers(len(clips)))], shape) for _ in range(_TRIALS)]
+    return _shown(rng, max(cuts, key=unexplained), shape, channels)
+
+
+def _cut(rng: Rng, clip: Stored, shape: Shape) -> _Cut:
     (count, height, width), (length, down, across) = shape, clip.luma.shape
     stride = int(min(rng.choice([1, 1, 1, 2, 2, 3]), max(1, (length - 1) // count)))
     times = rng.integers(max(1, length - stride * (count - 1))) + stride * np.arange(count)
@@ -91,7 +118,11 @@ def _cut(rng: Rng, clip: Stored, shape: Shape, channels: int) -> np.ndarray:
     )
     rows, columns = int(height * zoom), int(width * zoom)
     top, left = (int(rng.integers(room + 1)) // 2 * 2 for room in (down - rows, across - columns))
-    scene = clip.window(times.tolist(), (top, left, rows, columns), shape[1:], channels)
+    return _Cut(clip, times.tolist(), (top, left, rows, columns))
+
+
+def _shown(rng: Rng, cut: _Cut, shape: Shape, channels: int) -> np.ndarray:
+    scene = cut.clip.window(cut.times, cut.box, shape[1:], channels)
     return scene[..., ::-1].copy() if rng.random() < 0.5 else scene
 
 

@@ -53,6 +53,8 @@ class Data:
     """Clean footage is reduced to this. 0 keeps its size."""
     lookalikes: Share = 0.0
     """Varied scenes that also get things which resemble damage: weather, birds, glints and more."""
+    lively: Share = 0.0
+    """Varied scenes that are picked from the footage for motion that the flow cannot follow."""
 
 
 @dataclass(frozen=True)
