@@ -98,7 +98,8 @@ def motion(a: Holed, b: Holed) -> tuple[np.ndarray, np.ndarray]:
     hidden = np.zeros(first.shape, np.uint8)
     for frame in (a, b):
         if frame.hole is not None:
-            hidden[flow.reduce(cv2.compare(frame.hole, 0, cv2.CMP_GT), factor) > 0] = 1
+            _, hole = cv2.threshold(frame.hole, 0, 255, cv2.THRESH_BINARY)
+            hidden[flow.reduce(hole, factor) > 0] = 1
     if hidden.any():
         sound = (1 - hidden).astype(np.float32)
         first, second = spread(first, sound), spread(second, sound)

@@ -20,9 +20,8 @@ __all__ = ["BATCH", "REACH", "Judge", "Kind", "Opinion", "Repair", "second_opini
 
 BATCH = 256
 """The most repairs that are judged together."""
-_AT_STAKE = (
-    2.0  # the expected change to real picture, in pixels of full contrast, at a doubt of 1/2
-)
+# The expected change to real picture, in pixels of full contrast, at a doubt of 1/2.
+_AT_STAKE = 2.0
 _LEFT_COST = 0.1  # damage that is left, beside as much picture that is erased
 _WORTH_LISTING = 0.02  # the least doubt at which a thing that was left alone is listed
 _BLANK = 0.005  # a frame this even, as at the end of a fade, takes nothing from its neighbours

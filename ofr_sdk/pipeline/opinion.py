@@ -21,9 +21,8 @@ from ofr_sdk.pipeline.window import Near, Step
 from ofr_sdk.repair import masks
 from ofr_sdk.repair.pixels import Planes
 
-_BORROWED_MARGIN = (
-    2.5  # log-odds: a stored engine keeps its repairs, unless they are plainly picture
-)
+# In log-odds. A stored engine keeps its repairs, unless they are plainly picture.
+_BORROWED_MARGIN = 2.5
 
 
 class SecondOpinion(Step):

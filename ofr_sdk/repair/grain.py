@@ -184,7 +184,8 @@ def _amplitudes(grain: np.ndarray, source: np.ndarray) -> np.ndarray:
     """The spectrum of these squares' grain, as weights for a tile's in OpenCV's packed layout."""
     rows, columns = grain.shape[1:]
     # The product with the source counts grain in full even where the network took only part.
-    half = np.vecdot(*np.fft.rfft2([source, grain]), axis=0).real / grain.size
+    whole, taken = np.fft.rfft2([source, grain])
+    half = (whole.conj() * taken).real.sum(0) / grain.size
     mirrored = np.roll(half[::-1], 1, 0)[:, -2:0:-1]
     power = cv2.copyMakeBorder(np.hstack([half, mirrored]), 1, 1, 1, 1, cv2.BORDER_WRAP)
     # A regular pattern, such as a codec's blocks, is a lone peak, and would come out as a mesh.

@@ -13,7 +13,8 @@ from ofr_sdk.training.damage.fields import Rng, log_uniform
 from ofr_sdk.training.damage.film import Damaged, compressed
 
 _FILTERS = cv2.INTER_AREA, cv2.INTER_CUBIC, cv2.INTER_LINEAR, cv2.INTER_LANCZOS4
-_CODECS = {"libx264": ("crf", 16, 33), "mpeg4": ("qmin", 2, 9)}  # each one's range of quality
+# Each codec's option for quality, its range, and its other options.
+_CODECS = {"libx264": ("crf", 16, 33, {"preset": "veryfast"}), "mpeg4": ("qmin", 2, 9, {})}
 
 
 def blurred(rng: Rng, scene: np.ndarray) -> np.ndarray:
@@ -51,8 +52,8 @@ def _through_video(rng: Rng, frames: np.ndarray) -> np.ndarray:
     import av
 
     codec = "libx264" if rng.random() < 0.75 else "mpeg4"
-    option, best, worst = _CODECS[codec]
-    options = {option: str(rng.integers(best, worst + 1)), "threads": "1", "preset": "veryfast"}
+    option, best, worst, others = _CODECS[codec]
+    options = {option: str(rng.integers(best, worst + 1)), "threads": "1"} | others
     file, height = io.BytesIO(), frames.shape[1]
     coded = np.clip(frames * 219 + 16.5, 0, 255).astype(np.uint8)
     coded = np.pad(coded, [(0, 0), (0, height // 2), (0, 0)], constant_values=128)
