@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import av
+import av.filter
 
 from ofr_sdk import Restorer
 

@@ -9,6 +9,7 @@ from functools import lru_cache
 
 import av
 import numpy as np
+from av.filter import Graph
 
 from ofr_sdk.errors import FrameError
 from ofr_sdk.pictures.layouts import Layout, layout_of
@@ -118,13 +119,14 @@ def duplicate(frame: av.VideoFrame, share: bool = False) -> av.VideoFrame:
     return copy
 
 
-def filter_graph(width: int, height: int, name: str, *filters: tuple[str, str]) -> av.filter.Graph:
-    """A chain of filters, each a name and its arguments, for frames of this size and format."""
-    graph = av.filter.Graph()
+def filter_graph(width: int, height: int, name: str, *filters: tuple[str, dict[str, str]]) -> Graph:
+    """A chain of filters, each a name and its options, for frames of this size and format."""
+    graph = Graph()
     graph.threads = 1
     form = av.VideoFormat(name)
     source = graph.add_buffer(width=width, height=height, format=form, time_base=Fraction(1))
-    return graph.link_nodes(source, *(graph.add(*f) for f in filters), graph.add("buffersink"))
+    chain = [graph.add(kind, **options) for kind, options in filters]
+    return graph.link_nodes(source, *chain, graph.add("buffersink"))
 
 
 _empty_graph = lru_cache(maxsize=8)(filter_graph)

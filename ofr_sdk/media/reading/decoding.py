@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -24,7 +25,8 @@ from ofr_sdk.media.timing import standard_rate
 # Frame threads each hold a frame and a packet.
 THREAD_BYTES = 192 * 2**20
 # A WAV's packets are kept short, since an excerpt's sound is cut between them.
-_DEMUXING = {"max_size": "4096"}
+_WAV_OPTIONS = {"max_size": "4096"}
+_WAV_HEAD = re.compile(rb"(RIFF|RIFX|RF64|BW64)....WAVE|riff", re.DOTALL)
 # These decoders flag a picture that has lost data.
 _SELF_CHECKING = "h264", "mpeg2video"
 # A parser may hand on a transport stream's break this many pictures before the place itself.
@@ -43,16 +45,16 @@ def open_container(path: Path) -> InputContainer:
     """
     if not path.stat().st_size:
         raise MediaError(f"{path}: the file is empty")
-    parts = parts_of(path)
+    with path.open("rb") as file:
+        head = file.read(12)
+    parts, options = parts_of(path), _WAV_OPTIONS if _WAV_HEAD.match(head) else {}
     try:
         whole = Joined(parts) if len(parts) > 1 else str(path.absolute())
-        container = av.open(whole, "r", container_options=_DEMUXING, **keep_tag_bytes())
+        container = av.open(whole, "r", container_options=options, **keep_tag_bytes())
     except (av.FFmpegError, EOFError) as error:
         if isinstance(error, PermissionError):
             raise
-        with path.open("rb") as file:
-            head = file.read(8)
-        known = head[4:] in (b"ftyp", b"mdat", b"wide") or head[:4] in (b"\x1aE\xdf\xa3", b"RIFF")
+        known = head[4:8] in (b"ftyp", b"mdat", b"wide") or head[:4] in (b"\x1aE\xdf\xa3", b"RIFF")
         cause = "cannot be opened, and may be an unfinished copy" if known else "not a media file"
         raise MediaError(f"{path}: {cause}") from error
     if container.format.name == "tty":  # FFmpeg would film a text file scrolling by
@@ -69,7 +71,7 @@ def demuxing(path: Path, indices: Collection[int]) -> Iterator[Streams]:
             if stream.index not in indices:
                 stream.discard = Discard.all
         streams = [container.streams[index] for index in indices]
-        yield streams, container.demux(streams)
+        yield streams, container.demux(*streams)
 
 
 def keep_tag_bytes() -> dict:
@@ -174,7 +176,7 @@ class Decoder:
         joinable = self.container.format.name == "mpegts"
         joinable = joinable and self.stream.codec_context.name in _SELF_CHECKING
         for packet in self._demuxed():
-            if packet.stream.index != self.stream.index:
+            if packet.stream_index != self.stream.index:
                 accounted += packet.size + 64
                 if self.on_other:
                     self.on_other(packet)

@@ -110,7 +110,7 @@ class _Spool:
 
     def add(self, packet: av.Packet) -> None:
         times = (_NO_TIME if time is None else time for time in (packet.pts, packet.dts))
-        facts = packet.size, packet.stream.index, *times, packet.duration or 0, packet.is_keyframe
+        facts = packet.size, packet.stream_index, *times, packet.duration or 0, packet.is_keyframe
         with self._lock:
             self._file.seek(0, os.SEEK_END)
             self._file.writelines([_HEAD.pack(*facts), memoryview(packet)])
@@ -123,7 +123,7 @@ class _Spool:
                 yield None
             elif stream := streams.get(taken[0]):
                 packet = taken[1]
-                packet.stream, packet.time_base = stream, stream.time_base  # type: ignore[assignment]
+                packet.stream, packet.time_base = stream, stream.time_base
                 yield packet
 
     def close(self) -> None:

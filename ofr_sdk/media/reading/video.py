@@ -248,9 +248,8 @@ def _tag(tag_sets: list[dict[str, str]], name: str) -> str | None:
 
 def _top_field_first(frame: av.VideoFrame) -> bool:
     """PyAV does not show this flag, but a filter can test it."""
-    graph = filter_graph(
-        frame.width, frame.height, frame.format.name, ("select", "eq(interlace_type,TOPFIRST)")
-    )
+    top_first = "select", {"expr": "eq(interlace_type,TOPFIRST)"}
+    graph = filter_graph(frame.width, frame.height, frame.format.name, top_first)
     graph.vpush(frame)
     try:
         graph.vpull()

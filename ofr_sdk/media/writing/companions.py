@@ -239,10 +239,11 @@ class AttachedCover(Copied):
 def _is_from_dv(sound: Stream) -> bool:
     """A DV tape may change its rate with each recording, and copied samples would not say so."""
     container = sound.container
+    codecs = {s.index: s.codec_context.name for s in container.streams if s.codec_context}
     return (
         container.format.name in ("dv", "avi")
-        and sound.codec_context.name == "pcm_s16le"
-        and any(s.codec_context and s.codec_context.name == "dvvideo" for s in container.streams)
+        and codecs.get(sound.index) == "pcm_s16le"
+        and "dvvideo" in codecs.values()
     )
 
 

@@ -97,7 +97,7 @@ class Encoding:
         most = _MOST_SLICE_THREADS if self.codec == "ffv1" else _MOST_FRAME_THREADS
         context.thread_count = _X264_THREADS if self.codec == "h264" else min(threads, most)
         siting = {"chroma_sample_location": reel.chroma_siting} if reel.chroma_siting else {}
-        context.options = self.options | siting
+        context.options = {**self.options, **siting}
 
     def opened(self, threads: int = 1) -> av.VideoCodecContext:
         context = av.CodecContext.create(self.encoder, "w")
@@ -121,8 +121,8 @@ class Encoder:
             reel.width,
             reel.height,
             reel.format,
-            ("setfield", order),
-            ("setsar", f"sar={shape.numerator}/{shape.denominator}:max={2**30}"),
+            ("setfield", {"mode": order}),
+            ("setsar", {"sar": f"{shape.numerator}/{shape.denominator}", "max": str(2**30)}),
         )
 
     def encode(self, frame: av.VideoFrame, number: int) -> list[av.Packet]:

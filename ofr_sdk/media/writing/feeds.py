@@ -142,7 +142,7 @@ class Feeds:
                 yield None
             if packet is None or not packet.size:
                 continue
-            index = packet.stream.index
+            index = packet.stream_index
             carrier = carriers[index]
             time = carrier.time_of(packet) + delay
             if not carrier.source.disposition & Disposition.attached_pic:

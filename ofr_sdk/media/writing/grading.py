@@ -5,17 +5,17 @@ from __future__ import annotations
 import tempfile
 import threading
 from dataclasses import replace
-from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
+from av.filter import Graph
 
 from ofr_sdk.media.formats.cube import Lut, Table
 from ofr_sdk.media.frames import FLOAT, blank, views_of
 from ofr_sdk.media.reel import Colour, Reel
 from ofr_sdk.media.writing.conversion import exactly
-from ofr_sdk.pictures.video import BT709, FULL, RGB, duplicate
+from ofr_sdk.pictures.video import BT709, FULL, RGB, duplicate, filter_graph
 
 _SHOWN = Colour(FULL, RGB, BT709, BT709)
 """A viewing LUT does not say what it is for, and nearly all are for BT.709."""
@@ -76,17 +76,12 @@ class Grader:
         return floats
 
 
-def _interpolator(cube: Table, reel: Reel) -> av.filter.Graph:
+def _interpolator(cube: Table, reel: Reel) -> Graph:
     """FFmpeg's tetrahedral interpolation. It takes a table only from a file, in its own dialect."""
-    graph = av.filter.Graph()
-    graph.threads = 1
-    form, rows = av.VideoFormat(reel.format), cube.values.reshape(-1, 3)
-    source = graph.add_buffer(
-        width=reel.width, height=reel.height, format=form, time_base=Fraction(1)
-    )
+    rows = cube.values.reshape(-1, 3)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.cube"
         text = ("%.7f %.7f %.7f\n" * len(rows)) % tuple(rows.ravel().tolist())
         path.write_text(f"LUT_3D_SIZE {len(cube.values)}\n{text}")
-        table = graph.add("lut3d", file=str(path), interp="tetrahedral")
-    return graph.link_nodes(source, table, graph.add("buffersink"))
+        table = "lut3d", {"file": str(path), "interp": "tetrahedral"}
+        return filter_graph(reel.width, reel.height, reel.format, table)

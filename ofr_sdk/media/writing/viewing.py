@@ -24,9 +24,9 @@ class Viewing:
         lut: Lut | None = None,
         drop_repeats: bool = False,
     ) -> None:
-        self.crop = reel and crop and _on_the_grid(crop, reel)
+        self.crop = _on_the_grid(crop, reel) if reel and crop else None
         self.lut, self.drop_repeats = lut, drop_repeats
-        self._grader = reel and lut and Grader(lut, self._cropped(reel))
+        self._grader = Grader(lut, self._cropped(reel)) if reel and lut else None
 
     def described(self, reel: Reel) -> Reel:
         """The film that `applied` makes of `reel`."""
