@@ -73,7 +73,7 @@ def second_opinion(near: Mapping[int, Candidates], judge: Judge, size: tuple[int
         chosen = slice(start, start + BATCH)
         odds[chosen] = judge(describe(near, chosen)).ravel()
     odds -= np.interp(own.dye, _VIVID, (0, _VIVID_ODDS))
-    odds[_is_frame_line(own, size)] = np.inf
+    odds[_is_frame_line(near, size)] = np.inf
     applied = odds <= 0
     wrong = 0.5 - 0.5 * np.tanh(np.abs(odds) / 2)
     stake = wrong * own.mass * np.where(applied, 1, _LEFT_COST)
@@ -92,17 +92,22 @@ def second_opinion(near: Mapping[int, Candidates], judge: Judge, size: tuple[int
     return Opinion(repairs, taken_back, _map(own, applied & (own.marked < 0.1)))
 
 
-def _is_frame_line(frame: Candidates, size: tuple[int, int]) -> np.ndarray:
-    """Whether each repair would brighten a strip along the picture's edge.
+def _is_frame_line(near: Mapping[int, Candidates], size: tuple[int, int]) -> np.ndarray:
+    """Whether each repair would brighten a strip along the edge that is dark in other frames too.
 
     A camera's gate has a soft, dark edge. Mirrored for the network, it looks just like a scratch.
     """
+    frame = near[0]
     corner, sides = frame.boxes[:, :2], frame.boxes[:, 2:]
     at_edge = (corner + sides <= _GATE_EDGE) | (corner >= np.subtract(size[::-1], _GATE_EDGE))
     found = (at_edge & (sides[:, ::-1] >= 2 * _GATE_EDGE)).any(1)
     for index in np.flatnonzero(found):
         x, y, width, height = frame.boxes[index] // 2
-        found[index] = frame.change[y : y + height, x : x + width].sum() > 0
+        box = np.s_[y : y + height, x : x + width]
+        change, own = frame.change[box], frame.halved[box]
+        # The share of the change by which another frame is lighter there: about 1 for dust.
+        lighter = (np.vdot(change, near[lag].halved[box] - own) for lag in near if lag)
+        found[index] = change.sum() > 0 and min(lighter, default=0) < np.vdot(change, change) / 2
     return found
 
 

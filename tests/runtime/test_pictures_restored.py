@@ -222,3 +222,10 @@ def test_the_soft_edge_of_the_cameras_gate_is_no_scratch(width):
     frames = dirty(clean, specks=0, grain=0.01)[0]
     result = restored(Restorer(backend="cpu", area="full", flicker=0), frames)
     assert np.abs((result - frames).mean((0, 1))).max() < 0.01
+
+
+def test_dust_along_the_frames_edge_is_not_taken_for_the_gate():
+    clean = np.full((7, 96, 128), 0.7, np.float32)
+    frames = dirty(clean, specks=0, grain=0.01)[0]
+    cv2.polylines(frames[3], [np.int32([[40, 6], [52, 3], [70, 5]])], False, 0.05, 2)
+    assert np.abs(restored(Restorer(backend="cpu", grain=1), frames) - clean).max() < 0.15
