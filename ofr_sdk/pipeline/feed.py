@@ -77,13 +77,14 @@ class Feed:
         if (low, high) != (0, 1):
             plane = (plane - low) / (high - low)
         rows, columns = map(slice, self._size)
+        plane = np.ascontiguousarray(plane[rows, columns])
         if not self._traits.masks:
-            return plane[rows, columns], None
+            return plane, None
         masks = self.runner.download(result["masks"])[0]
         masks = cv2.convertScaleAbs(masks.reshape(-1, masks.shape[2]), alpha=255).reshape(
             masks.shape
         )
-        return plane[rows, columns], np.ascontiguousarray(masks[:, rows, columns])
+        return plane, np.ascontiguousarray(masks[:, rows, columns])
 
     def _at_plane(self, size: Size) -> Size:
         return size[0] // self._halving, size[1] // self._halving

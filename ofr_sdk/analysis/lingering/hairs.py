@@ -25,6 +25,7 @@ PAST, AHEAD = 24, 16
 
 # Lengths are in pixels of a 540-line picture.
 _SAME_ROOT = 4
+_BESIDE = 2  # frames on each side whose strands are taken to be in this one too
 _FEWEST_FRAMES = 6
 _PRESENT = 0.6  # the least share of frames, between its first and last, in which it is traced
 _MOST_HAIRS = 3  # more strands than this are grass, twigs or a drawing
@@ -107,13 +108,15 @@ def _tracks(near: Mapping[int, Sighting], scale: float) -> list[Track]:
     roots: list[list[float]] = []
     tracks: list[Track] = []
     for lag in sorted(near, key=abs):
+        if abs(lag) > _BESIDE and not roots:
+            return []
         for strand in near[lag].strands:
-            x, y = strand.points[0].tolist()
+            x, y = strand.root
             gaps = [abs(x - root[0]) + abs(y - root[1]) for root in roots]
-            if gaps and min(gaps) <= _SAME_ROOT * scale:
-                tracks[gaps.index(min(gaps))].setdefault(lag, strand)
-            elif abs(lag) <= 2:
-                roots.append([x, y])
+            if gaps and (gap := min(gaps)) <= _SAME_ROOT * scale:
+                tracks[gaps.index(gap)].setdefault(lag, strand)
+            elif abs(lag) <= _BESIDE:
+                roots.append(strand.root)
                 tracks.append({lag: strand})
     # It may be lost in a frame, under dust. But it must not be drawn before it comes or once gone.
     first, last = min(near), max(near)
@@ -182,7 +185,7 @@ def _stays(track: Track, near: Mapping[int, Sighting], scale: float) -> bool:
     detailed = np.mean([near[lag].detailed for lag in track], 0) > 0.5
     if detailed.mean() < 0.1:
         return False
-    paths = np.cumsum([near[lag].shifts[detailed] for lag in range(first + 1, last + 1)], 0)
+    paths = np.cumsum([near[lag].shifts for lag in range(first + 1, last + 1)], 0)[:, detailed]
     if np.mean(np.hypot(*np.ptp(paths, axis=0).T) > _PASSED * scale) < _NEARLY_ALL:
         return False
     strand = track[min(track, key=abs)]

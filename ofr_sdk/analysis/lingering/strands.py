@@ -29,9 +29,12 @@ _FADED = 0.3  # the share of that contrast at which it has ended
 _PALER = 0.2  # the share by which it may be both lighter and less opaque than where it entered
 _TURNS = np.radians(np.arange(-35, 36, 7, dtype=np.float32))
 _ENTRIES = np.radians(np.arange(-65, 66, 5, dtype=np.float32))
-_ALONG = np.array([0.35, 0.7, 1.0], np.float32)
-_ACROSS = np.array([-1, 0, 1], np.float32)
+# A step is probed at three places along it: on its left, in its middle and on its right.
+_PROBES = np.add.outer(1j * _FLANK * np.arange(-1, 2), np.array([0.35, 0.7, 1]) * _STEP)
+_PROBES = _PROBES.astype(np.complex64).reshape(-1, 1, 1)
+_MEAN_ALONG = np.eye(3, dtype=np.float32).repeat(3, 1) / 3
 _PROFILE = np.linspace(-1.6, 1.6, 33, dtype=np.float32)  # in flanks
+_TANGENT = np.array([-1, -1, *[0] * 7, 1, 1], np.float32)[:, None]  # the slope of a mean of 9
 _UNEVEN = 1.6  # the most by which one third of a strand is wider than another
 _BRANCH = 0.6  # the share of the contrast that a branch has, all the way out
 
@@ -46,6 +49,10 @@ class Strand:
     branches: int
     contrast: float
     """How much darker it is than the picture beside it, for three quarters of its length."""
+
+    @cached_property
+    def root(self) -> list[float]:
+        return [float(value) for value in self.points[0]]
 
     @cached_property
     def normals(self) -> np.ndarray:
@@ -97,16 +104,14 @@ def _stepped(
 ) -> tuple[np.ndarray, ...]:
     """The best of (K, A) headings from each of K points, which are x + iy: where it leads, the
     heading, and the line's contrast and level there."""
-    ahead = np.exp(1j * angles).astype(np.complex64)
-    offsets = ((_ALONG[:, None] * _STEP + 1j * _FLANK * _ACROSS) * scale).astype(np.complex64)
-    where = (points[:, None] + offsets.reshape(-1, 1, 1) * ahead).reshape(offsets.size, -1, 1)
-    values = sampled(luma, where.view(np.float32)).reshape(*offsets.shape, *angles.shape)
-    values = values.sum(0) / len(_ALONG)
-    contrast = np.minimum(values[0], values[2]) - values[1]
+    step = np.exp(1j * angles) * scale
+    where = (points[:, None] + _PROBES * step).reshape(len(_PROBES), -1, 1)
+    left, level, right = _MEAN_ALONG @ sampled(luma, where.view(np.float32))
+    contrast = np.minimum(left, right) - level
     # The darkest way keeps to the middle, where contrast alone would slide along a dark neighbour.
-    best = np.arange(len(points)), (contrast - values[1]).argmax(1)
-    reached = points + ahead[best] * np.float32(_STEP * scale)
-    return reached, angles[best], contrast[best], values[1][best]
+    best = (contrast - level).reshape(angles.shape).argmax(1)
+    best += np.arange(0, angles.size, angles.shape[1])
+    return points + step.take(best) * _STEP, angles.take(best), contrast[best], level[best]
 
 
 def _traced(
@@ -146,7 +151,7 @@ def _bow(points: np.ndarray) -> float:
 
 
 def _normals(points: np.ndarray) -> np.ndarray:
-    along = np.gradient(cv2.blur(points, (1, 9), borderType=cv2.BORDER_REPLICATE), axis=0)
+    along = cv2.filter2D(points, -1, _TANGENT, borderType=cv2.BORDER_REPLICATE)
     return along[:, ::-1] * np.array([1, -1], np.float32) / (np.hypot(*along.T)[:, None] + 1e-6)
 
 
