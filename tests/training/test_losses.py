@@ -88,3 +88,12 @@ def test_adversarial_forms():
     expected = entropy(real, torch.ones(2)) + entropy(restored, torch.zeros(2))
     torch.testing.assert_close(discriminator_loss(real, restored, "bce"), expected)
     torch.testing.assert_close(generator_loss(restored, "bce"), entropy(restored, torch.ones(2)))
+
+
+def test_harm_counts_only_sound_pixels_and_left_only_damaged_ones():
+    damage, erased = torch.zeros(2, 1, 1, 16, 16)
+    damage[..., :4, :4], erased[..., 12:, 12:] = 1, 0.54
+    given, nothing = 0.54 * damage, torch.zeros_like(damage)
+    assert pixel.left(given, damage) == pytest.approx(0.5 / 16)
+    assert pixel.harm(erased, given, damage) == pytest.approx(0.5 / 16)
+    assert pixel.left(erased, damage) == pixel.harm(given, nothing, damage) == 0

@@ -125,3 +125,19 @@ def test_only_the_paper_size_must_remove_the_flicker_of_pairs(recipe, least, mos
     source = Sources(load_recipe(recipe, ["damage.clean_share=0"]), inputs).training
     clip = source(np.random.default_rng(0), (3, 64, 64))
     assert least < np.abs(clip.frames - clip.target).mean() < most
+
+
+def test_lively_scenes_prefer_motion_that_the_flow_cannot_follow(tmp_path):
+    noise = (
+        np.random.default_rng(0).integers(0, 256, (8, 12, 12), np.uint8).repeat(8, 1).repeat(8, 2)
+    )
+    write_frames(tmp_path / "boiling", noise)
+    for name in "abc":
+        write_frames(tmp_path / name, [noise[0]] * 8)
+
+    def boiling(lively):
+        scenes = Footage(find_clips(tmp_path), Data("varied", lively=lively))
+        drawn = (scenes(np.random.default_rng(seed), (3, 64, 64)) for seed in range(30))
+        return np.mean([np.abs(np.diff(scene, axis=0)).mean() > 0.02 for scene in drawn])
+
+    assert boiling(1) > boiling(0) + 0.3

@@ -54,6 +54,9 @@ class Objective(nn.Module):
         if loss.harm:
             errors = picture.float() - target, batch["frame"] - target, damage
             terms["harm"] = loss.harm * pixel.harm(*(clips.flatten(0, 1) for clips in errors))
+        if loss.left:
+            error = (picture.float() - target).flatten(0, 1)
+            terms["left"] = loss.left * pixel.left(error, damage.flatten(0, 1))
         if self.perceptual:
             shown = (self._signed(clips).flatten(0, 1) for clips in (picture, target))
             terms["perceptual"] = loss.perceptual * self.perceptual(*shown)

@@ -37,6 +37,14 @@ def harm(error: Tensor, error_given: Tensor, damage: Tensor) -> Tensor:
     return ((now - before - _GRAIN).relu() * sound).mean()
 
 
+def left(error: Tensor, damage: Tensor) -> Tensor:
+    """How much of the damage can still be seen. It is the other side of `harm`, and like it.
+
+    A log error all but ignores a speck on fast motion, where the whole clip's error is large.
+    """
+    return ((F.avg_pool2d(error, 2).abs() - _GRAIN).relu() * F.max_pool2d(damage, 2)).mean()
+
+
 def _mean(cost: Tensor, trust: Tensor | None) -> Tensor:
     """Of each clip; with ANCHOR's field M as `trust`, its equation 14."""
     within = tuple(range(1, cost.ndim))

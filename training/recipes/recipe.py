@@ -81,6 +81,8 @@ class Loss:
     """A damaged pixel counts 1 + this."""
     harm: float = 0.0
     """On sound pixels whose error grew by more than grain: picture that was erased."""
+    left: float = 0.0
+    """On damaged pixels whose error is still more than grain."""
     masks: float = 0.0
     masks_positive: Positive = 2.0
     gate: float = 0.0
