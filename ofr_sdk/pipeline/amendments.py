@@ -18,6 +18,7 @@ from ofr_sdk.repair import fill, marks, masks
 from ofr_sdk.repair.pixels import Planes
 
 _MOSTLY = 0.5  # the share of a repair from which a region speaks for it
+_RIM = np.ones((5, 5), np.uint8)  # the network's picture is stained this far around marked damage
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +29,12 @@ class Holes:
     own: Holed
     """Its hole is all that is to be filled."""
     donor: Holed
-    """Its hole also holds what was left alone in doubt, which no other frame should borrow."""
+    """Its hole is all that no other frame should borrow: also each mark's rim, and what was left
+    alone in doubt."""
     marked: np.ndarray | None
     """The part that a person or a matte gave."""
+    lingering: np.ndarray | None
+    """The part that the search for hairs and stains gave."""
     findings: list[Finding]
     motions: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     """From and to earlier frames, by their index, once some fill has needed them."""
@@ -45,15 +49,19 @@ def holes(
     matte: np.ndarray | None,
     findings: list[Finding],
 ) -> Holes:
-    """`regions` are those to repair, and `matte` is the frame's dirt at full size."""
+    """A frame's holes. `regions` are those to repair, and `matte` is its dirt at full size."""
     marked = marks.joined(
         marks.of_regions(regions, view) if regions else None,
         None if matte is None else marks.grown(marks.of_mask(matte, view)),
     )
-    hole = marks.joined(marked, *_maps((f for f in findings if f.repair.applied), view))
-    unsound = marks.joined(hole, *_maps((f for f in findings if not f.repair.applied), view))
+    lingering = marks.joined(*_maps((f for f in findings if f.repair.applied), view))
+    hole = marks.joined(marked, lingering)
+    rimmed = None if marked is None else cv2.dilate(marked, _RIM)
+    unsound = marks.joined(
+        hole, rimmed, *_maps((f for f in findings if not f.repair.applied), view)
+    )
     planes = [*cleaned.planes, *levelled[len(cleaned.planes) :]]
-    return Holes(index, Holed(planes, hole), Holed(planes, unsound), marked, findings)
+    return Holes(index, Holed(planes, hole), Holed(planes, unsound), marked, lingering, findings)
 
 
 def amended(
@@ -65,11 +73,15 @@ def amended(
     protected: tuple[Region, ...],
 ) -> Amended:
     """Frame 0 with its holes filled from those `near`, and with its protected regions spared."""
-    frame, repairs = near[0], list(verdict.repairs)
+    frame, repairs, unmarked = near[0], list(verdict.repairs), None
     if (hole := frame.own.hole) is not None:
         donors = {lag: other.donor for lag, other in near.items()}
         planes = fill.fill(donors | {0: frame.own}, _motion(near))
         cleaned = cleaned._replace(planes=planes[: 3 if small.coloured else 1])
+        if frame.marked is not None and verdict.masks:
+            damage = verdict.masks[0][0] | verdict.masks[0][1]
+            damage |= 0 if frame.lingering is None else frame.lingering
+            unmarked = list(frame.own.planes[: len(cleaned.planes)]), damage
         verdict = _masking(verdict, hole, len(cleaned.planes))._replace(marked=frame.marked)
         repairs = [repair for repair, inside in _within(repairs, hole, view) if not inside]
     repairs += _listed(frame, view)
@@ -81,10 +93,11 @@ def amended(
             replace(repair, applied=False) if inside else repair
             for repair, inside in _within(repairs, kept, view)
         ]
-    return Amended(cleaned, verdict._replace(repairs=tuple(repairs)))
+    return Amended(cleaned, verdict._replace(repairs=tuple(repairs)), unmarked)
 
 
 def _maps(findings: Iterable[Finding], view: View) -> Iterator[np.ndarray]:
+    """A map of each finding."""
     for finding in findings:
         drawn = np.zeros(view.padded_size, np.uint8)
         drawn[finding.pixels(view.padded_size)] = 255
@@ -92,6 +105,8 @@ def _maps(findings: Iterable[Finding], view: View) -> Iterator[np.ndarray]:
 
 
 def _motion(near: dict[int, Holes]) -> fill.Motion:
+    """The motion between these frames, which is worked out when it is first asked for."""
+
     def between(origin: int, target: int) -> np.ndarray:
         earlier, later = (near[lag] for lag in sorted((origin, target)))
         if earlier.index not in later.motions:  # two threads may both work it out, alike

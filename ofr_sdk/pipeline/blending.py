@@ -14,7 +14,7 @@ from ofr_sdk.pictures.view import View
 from ofr_sdk.pipeline.frame import Amended, Frame, Small
 from ofr_sdk.pipeline.setup import Setup
 from ofr_sdk.pipeline.window import Near, Step
-from ofr_sdk.repair import change, grain, masks
+from ofr_sdk.repair import change, fill_grain, grain, masks
 from ofr_sdk.repair.marks import covering
 from ofr_sdk.repair.pixels import Pixels, PlaneChange, Planes, Samples
 from ofr_sdk.results import Restored
@@ -90,7 +90,7 @@ def _plan(
     correction: Correction,
     amended: Amended,
 ) -> _Plan:
-    cleaned, verdict = amended
+    cleaned, verdict, unmarked = amended
     spared = verdict.spared
     marks = verdict.masks and masks.without(verdict.masks, spared)
     maps = [
@@ -112,10 +112,15 @@ def _plan(
         for n, plane in enumerate(cleaned.planes)
     ]
     if verdict.masks and any(each.grain.any() for each in maps):
-        marked = verdict.masks[0][0] | verdict.masks[0][1]
-        read = partial(pixels.patches, samples, view)
-        if found := grain.measure(small.planes, levelled, cleaned.planes, marked, view, read):
-            changes = _with_grain(changes, found, maps, cleaned.planes)
+        plain, read = changes, partial(pixels.patches, samples, view)
+
+        def grainy(smooth: Planes, damage: np.ndarray) -> list[PlaneChange]:
+            found = grain.measure(small.planes, levelled, smooth, damage, view, read)
+            return _with_grain(plain, found, maps, cleaned.planes) if found else plain
+
+        changes = grainy(cleaned.planes, verdict.masks[0][0] | verdict.masks[0][1])
+        if unmarked and verdict.marked is not None:
+            changes = fill_grain.joined(grainy(*unmarked), changes, verdict.marked)
     gain, offset = correction.at_centre()
     evidence = Restored(
         None,

@@ -60,6 +60,8 @@ class Amended(NamedTuple):
 
     cleaned: Cleaned
     verdict: Verdict
+    unmarked: tuple[Planes, np.ndarray] | None = None
+    """If something is marked: the planes before it was filled, and luma's other damage."""
 
 
 @dataclass(eq=False)

@@ -48,10 +48,11 @@ def covering(marks: np.ndarray, factor: int = 2) -> np.ndarray:
 
 
 def grown(marks: np.ndarray) -> np.ndarray:
+    """The map, a pixel wider all round."""
     return cv2.dilate(marks, _AROUND)
 
 
 def joined(*maps: np.ndarray | None) -> np.ndarray | None:
-    """All that any of them marks. None if that is nothing."""
+    """A map of all that any of these maps marks. None if that is nothing."""
     given = [each for each in maps if each is not None and cv2.hasNonZero(each)]
     return np.maximum.reduce(given) if given else None

@@ -117,6 +117,29 @@ def test_a_fill_has_the_grain_around_it_and_is_the_same_on_any_threads():
     assert (out == pixels(restored(frames, decisions=decisions, grain=0, threads=3))).all()
 
 
+@pytest.mark.parametrize("colour", [False, True])
+def test_a_mark_leaves_the_other_repairs_and_their_grain_as_they_were(colour):
+    clean = pan(5, (96, 128), colour)
+    frames = (clean + np.random.default_rng(0).normal(0, 6, clean.shape)).astype(np.uint8)
+    frames[2, 70:78, 100:108] = 0
+    plain = pixels(restored(frames, grain=0))
+    marked = pixels(restored(frames, grain=0, decisions=marking((0, None), box=(8, 8, 40, 56))))
+    assert plain[2, 70:78, 100:108].mean() > 60 and (marked != plain)[:, 8:64, 8:48].mean() > 0.5
+    marked[:, :72, :56] = plain[:, :72, :56]
+    assert (marked == plain).all()
+
+
+def test_a_flat_stain_does_not_pass_for_the_grain_of_its_fill():
+    ramp = np.linspace(90, 150, 128)
+    frames = (ramp + np.random.default_rng(0).normal(0, 6, (4, 96, 128))).astype(np.uint8)
+    frames[:, 14:82, 14:82] = 120
+    error = (
+        pixels(restored(frames, grain=0, decisions=marking((0, 4), box=(14, 14, 68, 68)))) - ramp
+    )
+    fine = np.diff(error, axis=1)
+    assert 0.7 < fine[:, 20:76, 20:76].std() / fine[..., 90:].std() < 1.3
+
+
 def test_marks_on_a_repeat_and_on_a_flash_are_filled():
     clean = pan(12, speed=3).repeat(2, 0)
     held = clean.copy()

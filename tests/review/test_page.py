@@ -99,11 +99,7 @@ def test_a_review_changes_exactly_what_was_decided(output, visit):
     for region in decisions.regions:
         x, y, w, h = region.bounds
         decided[region.frames, max(y - rim, 0) : y + h + rim, max(x - rim, 0) : x + w + rim] = True
-    others = np.where(decided, 0, second.astype(int) - first)
-    # The other repairs in the hair's shot are made anew, and may round the other way.
-    assert np.abs(others[HAIR_SHOT]).max() <= 1
-    assert np.count_nonzero(others[HAIR_SHOT]) < others[HAIR_SHOT].size / 1000
-    assert not np.delete(others, HAIR_SHOT, axis=0).any()
+    assert np.array_equal(second[~decided], first[~decided])
     record = json.loads(output.with_name("out.mkv.ofr.json").read_text())
     assert record["decisions"] == decisions.to_dict()
 
