@@ -41,11 +41,13 @@ def run(args: argparse.Namespace) -> None:
 
             write_report(args.report, session.film, decisions)
             return
-        from ofr_sdk.review.server import Server
         from ofr_sdk.tuning import own_the_process
 
-        server = Server(session, args.port)
         own_the_process()
+        session.read_ahead()  # while the server is imported
+        from ofr_sdk.review.server import Server
+
+        server = Server(session, args.port)
         print(server.address, flush=True)
         print(f"Decisions are saved in {session.ledger.path}. Ctrl+C ends.", file=sys.stderr)
         server.run(browser=_has_screen() and not args.no_browser)

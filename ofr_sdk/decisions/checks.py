@@ -27,6 +27,14 @@ class Mistake(SettingError):
     def __init__(self, cause: str, *place: str | int) -> None:
         super().__init__(cause, *place)
         self.cause, self.place = cause, place
+        self.key: str | None = None
+        """The key that is at fault, if the place is that of its object."""
+
+    def within(self, step: str | int) -> Mistake:
+        """The same mistake, seen from one key or position further out."""
+        outer = Mistake(self.cause, step, *self.place)
+        outer.key = self.key
+        return outer
 
     def __str__(self) -> str:
         steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.place)
@@ -39,7 +47,7 @@ def inside(step: str | int) -> Iterator[None]:
     try:
         yield
     except Mistake as mistake:
-        raise Mistake(mistake.cause, step, *mistake.place) from None
+        raise mistake.within(step) from None
 
 
 def quoted(value: Any) -> str:
@@ -53,6 +61,7 @@ def expected(what: str, found: Any) -> Mistake:
 
 
 def one_of(value: Any, choices: Collection[str], what: str) -> str:
+    """One of these words. The mistake names the nearest, or else all of them."""
     if isinstance(value, str) and value in choices:
         return value
     close = get_close_matches(str(value)[:_LONGEST_QUOTE].lower(), choices, 1)
@@ -65,10 +74,13 @@ def table(value: Any, required: Collection[str], optional: Collection[str]) -> d
     if not isinstance(value, dict):
         raise expected("an object in { }", value)
     for key, item in value.items():
-        if item is TWICE:
-            raise Mistake(f"{quoted(key)} is given twice")
-        if key not in required and key not in optional:
+        try:
             one_of(key, (*required, *optional), "key")
+            if item is TWICE:
+                raise Mistake(f"{quoted(key)} is given twice")
+        except Mistake as mistake:
+            mistake.key = key
+            raise
     for key in required:
         if value.get(key) is None:
             raise Mistake(f'"{key}" is missing')
@@ -82,7 +94,7 @@ def each(values: Any, check: Callable[[Any], T]) -> tuple[T, ...]:
     try:
         checked.extend(map(check, values))
     except Mistake as mistake:
-        raise Mistake(mistake.cause, len(checked), *mistake.place) from None
+        raise mistake.within(len(checked)) from None
     return tuple(checked)
 
 

@@ -22,6 +22,14 @@ _HINTS = {
     "['\u2018\u2019\u201c\u201d\u201e]": 'quotes must be plain double ones (")',
     r"\s*$": "the file ends before its brackets are closed",
     r"\.\d": "a number needs a digit before its point, as in 0.5",
+    r"(?<=\d,)\d": "a number takes a point, not a comma, as in 0.5",
+    r"(?<=0)\d": "a number takes no zeros in front",
+    r"(?<=\d)[:-]\d": "frames are given as [first, stop], such as [120, 180]",
+    "%": "a strength is a number from 0 to 1, such as 0.5",
+    r"\\": "a backslash in text must be typed twice",
+    r"\r?\n": "a text's closing quote is missing from its line",
+    "\u00a0": "this is a no-break space; type a plain one",
+    r'(?<!["\d])[A-Za-z]': "a word needs double quotes around it",
 }
 
 
@@ -47,7 +55,8 @@ def read(path: Path, build: Callable[[Any], T]) -> T:
     except RecursionError:
         raise SettingError(f"{path}: its brackets are nested too deeply") from None
     except Mistake as mistake:
-        raise SettingError(f"{path}, line {_line(text, mistake.place)}: {mistake}") from None
+        steps = mistake.place if mistake.key is None else (*mistake.place, mistake.key)
+        raise SettingError(f"{path}, line {_line(text, steps)}: {mistake}") from None
 
 
 def written(data: dict[str, Any]) -> str:
@@ -73,17 +82,18 @@ def _table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _integer(digits: str) -> int | float:
-    """Python refuses thousands of digits as an int. As a float, they are merely out of range."""
+    """A whole number. One too long for Python's `int` is a float, and so merely out of range."""
     return int(digits) if len(digits) < 20 else float(digits)
 
 
 def _cause(error: json.JSONDecodeError) -> str:
-    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
-    if before.endswith(",") and rest[:1] in ("]", "}"):
-        rest = f",{rest}"
-    hints = (hint for pattern, hint in _HINTS.items() if re.match(pattern, rest))
+    """Why the parser stopped, in a typist's words where the slip is a known one."""
+    text, at = error.doc, error.pos
+    if (before := text[:at].rstrip()).endswith(",") and text.startswith(("]", "}"), at):
+        at = len(before) - 1
+    hints = (hint for pattern, hint in _HINTS.items() if re.compile(pattern).match(text, at))
     parsers = error.msg[0].lower() + error.msg[1:].removesuffix(" at")
-    return next(hints, f"{parsers} at {rest[:20]!r}")
+    return next(hints, f"{parsers} at {text[at : at + 20]!r}")
 
 
 def _line(text: str, place: Sequence[str | int]) -> int:

@@ -42,7 +42,7 @@ def approver(decisions: Decisions, shot: range) -> str | None:
 
 
 def describe_shots(film: Film, decisions: Decisions) -> list[dict[str, Any]]:
-    """For each shot: its ends, the settings of its own, its approver, and whether it changed.
+    """Each shot as plain data: its ends, the settings of its own, its approver, whether it changed.
 
     A changed shot has no approver, since nobody has seen it as it will be.
     """

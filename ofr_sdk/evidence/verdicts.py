@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from itertools import product
 from typing import Any
+
+import cv2
+import numpy as np
 
 from ofr_sdk.decisions import Decisions, Region
 from ofr_sdk.evidence.film import Film
@@ -30,6 +34,12 @@ def verdict_regions(item: Item, decisions: Decisions) -> list[Region]:
     return [region for region in decisions.regions_in(range(*item.frames)) if region.note in notes]
 
 
+def rejection_in_output(film: Film, item: Item) -> list[Region]:
+    """The regions by which the output already leaves this item alone, since it was rejected."""
+    regions = [] if item.applied else verdict_regions(item, film.decisions)
+    return [region for region in regions if region.action == "protect"]
+
+
 def regions_for(item: Item, accepted: bool, size: tuple[int, int]) -> list[Region]:
     """The regions that record a verdict. `size` is the frame's height and width.
 
@@ -54,7 +64,9 @@ def regions_for(item: Item, accepted: bool, size: tuple[int, int]) -> list[Regio
 
 
 def describe_item(film: Film, item: Item, decisions: Decisions) -> dict[str, Any]:
+    """An item as plain data, with the verdict on it."""
     first, stop = item.frames
+    taken_back = "marked" if rejection_in_output(film, item) else None
     return {
         "frame": film.label(item.frame),
         "box": item.box,
@@ -62,18 +74,26 @@ def describe_item(film: Film, item: Item, decisions: Decisions) -> dict[str, Any
         "doubt": item.doubt,
         "applied": item.applied,
         "lasts": stop - first,
-        "verdict": verdict(item, decisions),
+        "verdict": verdict(item, decisions) or taken_back,
     }
 
 
 def _holds(region: Region, item: Item) -> bool:
     """Whether a region of the item's frame decides it."""
-    if not region.box or union([region.box, item.box]) != region.box:
+    if not _covers(region, item.box):
         return False
     if region.action == "accept":  # it says nothing of a speck that merely lies within its box
-        fills = _area(region.box) <= MOST_GROWTH * _area(item.box)
+        fills = _area(region.bounds) <= MOST_GROWTH * _area(item.box)
         return fills or region.note == _note("accept", item)
     return region.action == "protect" or not item.applied
+
+
+def _covers(region: Region, box: Box) -> bool:
+    if region.box:
+        return union([region.box, box]) == region.box
+    (x, y, w, h), outline = box, np.array(region.polygon, np.float32)
+    corners = product((x, x + w - 1), (y, y + h - 1))
+    return all(cv2.pointPolygonTest(outline, corner, False) >= 0 for corner in corners)
 
 
 def _note(action: str, item: Item) -> str:

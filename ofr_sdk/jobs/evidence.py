@@ -17,12 +17,13 @@ PREVIEW_SIDE = 1920
 
 
 def preview_size(reel: Reel) -> tuple[int, int]:
+    """The height and width of a `preview`."""
     scale = min(1, PREVIEW_SIDE / max(reel.width, reel.height))
     return max(1, round(reel.height * scale)), max(1, round(reel.width * scale))
 
 
 def preview(frame: av.VideoFrame, reel: Reel) -> np.ndarray:
-    """(h, w, 3) 8-bit RGB."""
+    """A frame as (h, w, 3) 8-bit RGB, no larger than HD."""
     size = preview_size(reel)[::-1]
     planes = (cv2.resize(p, size, interpolation=cv2.INTER_AREA) for p in VideoPicture(frame).rgb())
     return cv2.merge([cv2.convertScaleAbs(plane, alpha=255) for plane in planes])
@@ -34,7 +35,7 @@ def mask_encoding(reel: Reel, output: Path) -> Encoding:
 
 
 def mask_frame(masks: np.ndarray | None, reel: Reel) -> av.VideoFrame:
-    """Dirt in red and scratches in green."""
+    """A frame of the mask video: dirt in red and scratches in green."""
     frame = av.VideoFrame(reel.width, reel.height, "bgr0")
     np.frombuffer(memoryview(frame.planes[0]), np.uint8)[:] = 0
     if masks is not None:

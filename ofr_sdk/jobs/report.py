@@ -20,7 +20,7 @@ from ofr_sdk.media.reading.source import Source
 def stage_report(
     path: Path, made: Record, source: Source, files: list[Path], pieces: Iterable[np.ndarray]
 ) -> None:
-    """`files` are the output's, and `pieces` those of its table of repairs."""
+    """Write the report at `path`. `files` are the output's, and `pieces` its table of repairs."""
     listed = None
     if source.files:  # a pipe cannot be read again for the crops
         repairs.save(beside(path, REPAIRS), pieces)

@@ -42,7 +42,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Reuse:
-    """The job that may reuse an old output. `engine` is as its record will have it."""
+    """Takes over what a job can keep of the output that it overwrites.
+
+    `engine` is as the job's record will have it.
+    """
 
     work: Workspace
     request: Request
@@ -53,6 +56,8 @@ class Reuse:
         """Save each sound and unaffected part of the old output as this job's own work."""
         origin, checksums = self.request.origin, self.request.checksums
         holdings = holdings_at(self.products.destination, origin, checksums)
+        for holding in holdings:
+            self._warn_of_losses(holding)
         if not (old := next(filter(self._differs_only_in_decisions, holdings), None)):
             return
         table, videos = kept_repairs(old, checksums), self._videos(old)
@@ -80,8 +85,27 @@ class Reuse:
                 "%s: %d of its %d frames are kept", old.label, taken, len(old.record["frames"])
             )
 
+    def _warn_of_losses(self, old: Holding) -> None:
+        """Tell of a review's work that the new output drops, or that no longer holds for it."""
+        if not old.record or not (before := decisions_of(old.record)):
+            return
+        now = self.request.decisions
+        if not (now or now.file):
+            log.warning("%s: it was made with decisions, and no --decisions is given", old.label)
+            return
+        all_new = self.request.other_settings(old.record, but="decisions")
+        changes = [range(END)] if all_new else changed_frames(before, now)
+        entries = {entry for span in changes for entry in now.shots_in(span) if entry.approved_by}
+        if stale := [e for e in entries if before.approved_by(e.frames.start) == e.approved_by]:
+            first = min(entry.frames.start for entry in stale)
+            cause = f"shots have changed since they were approved, the first at frame {first}"
+            log.warning("%s: %s; look at them again", now.origin, cause)
+
     def _differs_only_in_decisions(self, old: Holding) -> bool:
-        """With no decisions on either side, to overwrite is to make it all anew."""
+        """Whether this job would make the old output again, if it had the old decisions.
+
+        It never would with no decisions on either side: then to overwrite is to make it all anew.
+        """
         made, request = old.record, self.request
         if not made or old.unfinished or "last_duration" not in made:
             return False
@@ -154,6 +178,7 @@ class Reuse:
         return files
 
     def _repairs(self, part: Part, table: np.ndarray) -> dict[Path, str]:
+        """Copy the part's rows of the old table of repairs to the workspace, as `_copied` does."""
         first, stop = (bisect(table["frame"], frame - 1) for frame in (part.start, part.stop))
         if first == stop:
             return {}

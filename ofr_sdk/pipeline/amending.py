@@ -39,9 +39,10 @@ class _Entry(NamedTuple):
 
 
 class Amend(Step):
-    """Only a frame in which something is marked waits for later ones.
+    """Fills each frame's holes from its neighbours, and spares its protected regions.
 
-    A repeat or a flash lends to no other frame, but what is marked in it is filled.
+    Only a frame in which something is marked waits for later ones. A repeat or a flash lends to no
+    other frame, but what is marked in it is filled.
     """
 
     every_frame = True
@@ -69,7 +70,7 @@ class Amend(Step):
                 self._entries[frame.index] = held
         elif self._ahead(frame):
             frame.correction = self._submit(_no_correction)
-            frame.levelled = self._submit(_levelled, frame.small, frame.correction)
+            frame.levelled = self._submit(_coded, frame.small)
             frame.cleaned = self._submit(_smoothed, frame.levelled)
             frame.verdict = self._submit(Verdict)
             self._enter(frame, frame, self._submit(list))
@@ -113,8 +114,9 @@ def _no_correction() -> flicker.Correction:
     return flicker.Correction(offset + 1, offset)
 
 
-def _levelled(small: Small, correction: flicker.Correction) -> Planes:
-    return level.levelled(small.planes, correction)
+def _coded(small: Small) -> Planes:
+    """A flash's planes as the network would see them. It has no flicker to lose."""
+    return level.levelled(small.planes, _no_correction())
 
 
 def _smoothed(planes: Planes) -> Cleaned:

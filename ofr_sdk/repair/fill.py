@@ -68,6 +68,7 @@ def _crops(hole: np.ndarray) -> list[Crop]:
 def _filled(
     picture: np.ndarray, sound: np.ndarray, crop: Crop, near: Mapping[int, Holed], motion: Motion
 ) -> np.ndarray:
+    """A crop's (h, w, C) picture with its hole filled. Nearer frames count for more."""
     borrowed, weights = np.zeros_like(picture), np.zeros_like(sound)
     steady, shares = picture * sound[..., None], sound.copy()
     unseen = 1 - sound

@@ -19,12 +19,20 @@ class Conflict(SettingError):
 
 
 def judge(decisions: Decisions, film: Film, item: Item, accepted: bool) -> Decisions:
-    """Accept or reject what the engine did with an item, in place of any earlier verdict."""
+    """Accept or reject what the output shows of an item, in place of any earlier verdict.
+
+    So once a rejection has been applied, to accept is to keep it, and to reject is to take it back.
+    """
     earlier = verdicts.verdict_regions(item, decisions)
-    made = verdicts.regions_for(item, accepted, (film.reel.height, film.reel.width))
+    if rejection := verdicts.rejection_in_output(film, item):
+        made = rejection if accepted else []
+    else:
+        made = verdicts.regions_for(item, accepted, (film.reel.height, film.reel.width))
     kept = [region for region in decisions.regions if region not in earlier]
     judged = replace(decisions, regions=(*kept, *made))
-    if verdicts.verdict(item, judged) != verdicts.VERDICTS[made[0].action]:
+    outcome = verdicts.verdict(item, judged)
+    stays_alone = accepted and not item.applied and outcome == "rejected"
+    if outcome != (verdicts.VERDICTS[made[0].action] if made else None) and not stays_alone:
         raise Conflict("Another region decides this place. Delete it in the viewer first.")
     return judged
 
@@ -69,7 +77,7 @@ def swap_region(decisions: Decisions, old: Region | None, new: Region | None) ->
 
 
 def without_stale_approvals(decisions: Decisions, film: Film) -> Decisions:
-    """An approval is of the picture that someone saw, so a shot that changes loses it."""
+    """Take the approval from each changed shot, since it was of the picture that someone saw."""
     entries: Iterable[Shot] = decisions.shots
     for shot in changed_shots(film, decisions):
         if any(entry.approved_by for entry in decisions.shots_in(shot)):
@@ -85,9 +93,10 @@ def _without(entries: Iterable[Shot], frames: range, names: Collection[str]) -> 
     """The entries, split where need be so that none gives these values to these frames."""
     result = []
     for entry in entries:
-        data, (first, stop) = entry.to_dict(), (entry.frames.start, entry.frames.stop)
+        first, stop = entry.frames.start, entry.frames.stop
         inside = range(max(first, frames.start), min(stop, frames.stop))
-        if not inside or data.keys().isdisjoint(names):
+        data = entry.to_dict() if inside else {}
+        if data.keys().isdisjoint(names):
             result.append(entry)
             continue
         rest = {name: data[name] for name in data.keys() - {"frames", *names}}

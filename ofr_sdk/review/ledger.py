@@ -23,7 +23,7 @@ def stamp_of(path: Path) -> str:
 
 
 class Ledger:
-    """Reads the file whenever it has changed, and writes each edit before it returns.
+    """A decisions file, read again whenever it changes, and written before each edit returns.
 
     So tabs, other servers and a text editor all see each other's work, and a crash loses none.
     """

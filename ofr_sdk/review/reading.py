@@ -59,7 +59,7 @@ def reading_routes(session: Session) -> Blueprint:
 
     @routes.get("/state")
     def present_state() -> dict[str, Any]:
-        """Only the parts that differ from the `version` and `revision` that the page has."""
+        """The state, but for the parts that the page has at its `version` and `revision`."""
         status = session.applier.status  # first, so that "done" never comes with the old film
         session.refresh()
         known = {"version": session.version, "revision": session.revision}
@@ -96,7 +96,7 @@ def reading_routes(session: Session) -> Blueprint:
 
     @routes.get("/frames/<int:frame>/<any(before, after, difference, mask):view>")
     def picture(frame: int, view: str) -> Response:
-        """As BMP, which is exact, and over loopback much quicker than anything compressed."""
+        """A view of a frame, as BMP: exact, and over loopback far quicker than if compressed."""
         given: dict[str, Any] = request.args.to_dict()
         given |= {"part": given["part"].split(",")} if "part" in given else {}
         result = picture_of(session, frame, view, msgspec.convert(given, Look, strict=False))

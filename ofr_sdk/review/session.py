@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ofr_sdk.decisions import Decisions
+from ofr_sdk.evidence.closeups import closeup
 from ofr_sdk.evidence.film import Film
 from ofr_sdk.review import undo
 from ofr_sdk.review.applying import Applier
@@ -20,7 +22,7 @@ from ofr_sdk.review.stored import StoredJob
 
 
 class Session:
-    """Any thread may use it.
+    """A review of one job: its film, its decisions, and applying them. Any thread may use it.
 
     Args:
         output: The job's output, as it was given to `ofr restore`.
@@ -38,6 +40,7 @@ class Session:
         self.ledger = Ledger(decisions or self._job.decisions_path(self.film))
         self.applier = Applier()
         self._previewer = Previewer(self._job)
+        self._reading_ahead = ThreadPoolExecutor(1)
 
     @property
     def film(self) -> Film:
@@ -55,6 +58,15 @@ class Session:
 
     def decisions(self) -> Decisions:
         return self.ledger.read(self.film.decisions)
+
+    def read_ahead(self) -> None:
+        """Rank the repairs and read the first one's frames on a thread, while the page starts.
+
+        A failure is dropped, since it recurs when the page asks.
+        """
+        film = self.film
+        if repairs := film.repairs:
+            self._reading_ahead.submit(lambda: closeup(film, repairs.ranked(1)[0], log=False))
 
     def refresh(self) -> None:
         """Open the job anew if it has been run again, from here or from anywhere else."""
@@ -99,4 +111,5 @@ class Session:
     def close(self) -> None:
         self.applier.stop()
         self.applier.wait()
+        self._reading_ahead.shutdown()
         self.film.close()

@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from ofr_sdk.decisions import Region
+from ofr_sdk.decisions.entries import STRENGTHS
 from ofr_sdk.errors import SettingError
 from ofr_sdk.evidence import timeline
 from ofr_sdk.evidence.film import Film
 from ofr_sdk.evidence.shots import describe_shots
 from ofr_sdk.review.session import Session
 
-STRENGTHS = "dirt", "scratch", "flicker", "grain", "stabilise"
+SLIDERS = *STRENGTHS, "stabilise"
 
 
 def describe_film(film: Film) -> dict[str, Any]:
@@ -29,7 +30,7 @@ def describe_film(film: Film) -> dict[str, Any]:
         "has_masks": film.has_masks,
         "engine": film.record["engine"]["name"],
         "notes": film.record["notes"],
-        "strengths": {name: settings.get(name) or 0 for name in STRENGTHS},
+        "strengths": {name: settings.get(name) or 0 for name in SLIDERS},
         "repairs": None if film.repairs is None else len(film.repairs),
         "kinds": film.repairs.kinds if film.repairs else [],
         "repaired_area": timeline.repaired_area(film),
@@ -37,7 +38,10 @@ def describe_film(film: Film) -> dict[str, Any]:
 
 
 def describe_decisions(session: Session) -> dict[str, Any]:
-    """A file with a mistake in it is reported as `problem`, and the film can still be looked at."""
+    """The shots and regions as they are now decided.
+
+    A file with a mistake in it is reported as `problem`, and the film can still be looked at.
+    """
     film, problem = session.film, None
     try:
         decisions = session.decisions()

@@ -13,7 +13,7 @@ import av
 
 from ofr_sdk import __version__
 from ofr_sdk.decisions import Decisions
-from ofr_sdk.errors import MediaError
+from ofr_sdk.errors import BackendError, MediaError
 from ofr_sdk.evidence.film import Film
 from ofr_sdk.evidence.ranking import Repairs
 from ofr_sdk.jobs import repairs
@@ -43,6 +43,7 @@ class StoredJob:
         self._previewing: tuple[Film, Restorer] | None = None  # kept, as an engine is slow to load
 
     def open(self) -> Film:
+        """The job as it now is on the disk. Raises MediaError if it cannot be reviewed."""
         holding = holding_of(self._output)
         made, rows = holding.record, holding.record["frames"]
         if rows[-1]["index"] - rows[0]["index"] >= len(rows):
@@ -79,14 +80,20 @@ class StoredJob:
 
     def reason_to_redo(self, film: Film) -> str | None:
         """Why running it again would change every shot, and not only those that were decided on."""
-        from ofr_sdk.engine import Engine
         from ofr_sdk.jobs.request import is_engine_of
 
         made = film.record
         if (release := made["versions"].get("ofr-sdk")) != __version__:
             return f"It was restored by release {release}, and this is {__version__}."
-        if not is_engine_of(made, Engine.load(_engine_of(made))):
+        restorer, backend = _restorer(made, film.decisions), made["engine"]["backend"]
+        if not is_engine_of(made, restorer.engine):
             return f"The engine {made['engine']['name']} is no longer the one that restored it."
+        if backend and restorer.runner.name != backend:
+            return f"It was restored on the {backend} back end, which cannot be used here."
+        if made.get("matte_signature") != (restorer.matte and restorer.matte.signature):
+            return "Its matte has changed since it was restored."
+        if made["settings"].get("lut_sha256") != Options(**_options(made)).settings()["lut_sha256"]:
+            return "Its LUT has changed since it was restored."
         if made.get("other_runs"):
             return "Some of its frames were restored with other settings than the rest."
         return None
@@ -140,18 +147,20 @@ class StoredJob:
 
 
 def _options(made: dict[str, Any]) -> dict[str, Any]:
+    """The record's settings that are keywords of `restore_file`."""
     given = {name: value for name, value in made["settings"].items() if name in _FILE_OPTIONS}
     return given | {"frames": tuple(given["frames"])}
 
 
-def _engine_of(made: dict[str, Any]) -> str:
-    return str(made["engine"].get("path") or made["engine"]["name"])
-
-
 def _restorer(made: dict[str, Any], decisions: Decisions) -> Restorer:
+    """A restorer like the record's, on the same back end if this machine has it."""
     from ofr_sdk.restorer import Restorer
 
     keywords = inspect.signature(Restorer).parameters
     given = {name: value for name, value in made["settings"].items() if name in keywords}
     given["decisions"] = decisions  # the settings hold only their checksum
-    return Restorer(_engine_of(made), **given)
+    engine = made["engine"].get("path") or made["engine"]["name"]
+    try:
+        return Restorer(engine, backend=made["engine"].get("backend") or "auto", **given)
+    except BackendError:
+        return Restorer(engine, **given)

@@ -96,6 +96,19 @@ def test_approvals_render_nothing_and_other_settings_render_everything(film, tmp
     assert len(run(film, output, tmp_path / "d.json", settings={"dirt": 0.5})[1]) == 24
 
 
+def test_dropped_decisions_and_outdated_approvals_are_warned_of(film, tmp_path, caplog):
+    def warnings(decisions):
+        caplog.clear()
+        run(film, tmp_path / "out.mkv", decisions, settings=films.OFF)
+        return " ".join(r.getMessage() for r in caplog.records if r.levelname == "WARNING")
+
+    approved = Decisions(shots=[Shot((0, 8), approved_by="A"), Shot((8, 16), approved_by="B")])
+    spared = replace(approved, regions=[Region((10, 12), "protect", (20, 12, 8, 8))])
+    assert not warnings(None) and not warnings(approved) and not warnings(approved)
+    assert "since they were approved, the first at frame 8" in warnings(spared)
+    assert "no --decisions" in warnings(None)
+
+
 @pytest.mark.slow
 def test_changed_cuts_and_long_shots_give_a_fresh_runs_bytes(tmp_path, monkeypatch):
     for module in scheduler, rendering, reuse:

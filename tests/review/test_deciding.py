@@ -55,6 +55,45 @@ def test_an_approval_does_not_outlive_a_change_typed_beside_it(review, output):
     assert not client.state()["decisions"]["unapplied"]
 
 
+def test_agreeing_with_an_applied_rejection_keeps_it(review, output):
+    def listed():
+        return client.get("repairs", count=99).json
+
+    client = review(output)
+    rank, item = next((rank, item) for rank, item in enumerate(listed()) if item["applied"])
+    client.post(f"repairs/{rank}", {"accepted": False})
+    client.apply()
+    rank = listed().index(item | {"applied": False, "verdict": "rejected"})
+    assert client.post(f"repairs/{rank}", {"accepted": True}).json == {"undo": {}}
+    client.post(f"repairs/{rank}", {"accepted": False})
+    assert listed()[rank]["verdict"] == "marked" and not client.session.decisions()
+
+
+def test_a_polygon_decides_the_repairs_within_it(review, output):
+    client, around = review(output), [[-200, -1], [300, -1], [48, 300]]
+    client.post("region", {"new": {"frames": [0, 10], "action": "protect", "polygon": around}})
+    verdicts = {
+        (i["frame"]["index"] < 10, i["verdict"]) for i in client.get("repairs", count=99).json
+    }
+    assert verdicts == {(True, "rejected"), (False, None)}
+
+
+@pytest.mark.parametrize(
+    ("edit", "reason"),
+    [
+        (lambda made: made["engine"].update(backend="tensorrt-rtx"), "tensorrt-rtx back end"),
+        (lambda made: made.update(matte_signature="other"), "matte"),
+        (lambda made: made["settings"].update(lut_sha256="other"), "LUT"),
+    ],
+)
+def test_applying_asks_first_if_every_frame_would_change(review, output, monkeypatch, edit, reason):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    path = output.with_name("out.mkv.ofr.json")
+    edit(made := json.loads(path.read_text()))
+    path.write_text(json.dumps(made))
+    assert reason in review(output).post("apply").json["reason_to_redo"]
+
+
 def test_cuts_split_and_join_shots(review, output):
     client = review(output)
     for frame, wanted in (5, True), (20, False), (30, False), (30, True):

@@ -12,6 +12,9 @@ const ADVICE = {
     "with the picture: reject the repair, and it stays as it was scanned.",
   lasting: "A hair or a stain stays on the frame while the picture moves behind it. If this moves " +
     "with the picture, or belongs in the scene, reject the repair, and it stays as it was scanned.",
+  marked: "This place was filled because a region or the matte marks it. If you reject the " +
+    "repair, it stays as it was scanned.",
+  spared: "This repair was rejected, or a region protects the place, so it is as it was scanned.",
   left: "This looked like damage, but the engine was not sure enough to touch it. If you repair " +
     "it, the place is filled from nearby frames or from its surroundings.",
 };
@@ -55,12 +58,13 @@ export async function fetchAhead(rank, count, query) {
   }
 }
 
-function showFacts({ frame, box: [x, y, w, h], doubt, lasts, kind, applied }) {
+function showFacts({ frame, box: [x, y, w, h], doubt, lasts, kind, applied, verdict }) {
   const facts = {
     Doubt: percent(doubt), Lasts: counted(lasts, "frame"), Size: `${w}×${h}`, Place: `${x}, ${y}`,
   };
   $("#repair-when").textContent = `Frame ${frame.number} · ${frame.timecode}`;
   $("#repair-facts").replaceChildren(...Object.entries(facts)
     .flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
-  $("#advice").textContent = applied ? ADVICE[kind] ?? ADVICE.lasting : ADVICE.left;
+  $("#advice").textContent = applied ? ADVICE[kind] ?? ADVICE.lasting
+    : verdict === "rejected" ? ADVICE.spared : ADVICE.left;
 }
