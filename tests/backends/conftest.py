@@ -1,7 +1,8 @@
 import pytest
-from support.seeded_networks import seeded
+from support.seeded_networks import with_coarse_flow
 from support.stand_in_driver import StandInDriver
 from support.stand_in_libraries import StandInLibraries
+from support.traces import shared_traces
 
 from ofr_sdk.engine import Engine
 from ofr_sdk.export.exporter import export
@@ -30,10 +31,18 @@ def scanning():
     return Engine.load("mgfrofr.fp16")
 
 
-@pytest.fixture(scope="session", params=["mgfrofr", "dart", "mambaofr", "rtn"])
+# With `--dist loadgroup`, the tests of one engine go to one process, which exports it once.
+PAPER_MODELS = [
+    pytest.param(model, marks=pytest.mark.xdist_group(f"paper-{model}"))
+    for model in ("mgfrofr", "dart", "mambaofr", "rtn")
+]
+
+
+@pytest.fixture(scope="session", params=PAPER_MODELS)
 def paper_engine(request):
     """In FP16, with flow at half size, since at 2K RAFT's full volume is past 2^31 elements."""
-    return export(seeded(request.param, "paper", flow_scale=2), fp16=True)
+    with shared_traces():
+        return export(with_coarse_flow(request.param), fp16=True)
 
 
 @pytest.fixture

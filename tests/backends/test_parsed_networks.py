@@ -1,5 +1,7 @@
 """What TensorRT's parser makes of every stage, evaluated and compared with the CPU."""
 
+from dataclasses import replace
+
 import onnx
 import pytest
 import torch
@@ -30,7 +32,10 @@ def test_a_shipped_engine(name):
 
 @pytest.mark.slow
 def test_a_paper_size_engine(paper_engine):
-    assert errors(paper_engine, (256, 256)) > 1e-5
+    """At the least size that leaves RAFT's coarsest level a cell."""
+    traits = replace(paper_engine.manifest.traits, min_size=128)
+    small = Engine(replace(paper_engine.manifest, traits=traits), paper_engine.graphs)
+    assert errors(small, (128, 128)) > 1e-5
     for graph in paper_engine.graphs.values():
         nodes = [n for n in onnx.load_from_string(graph).graph.node if n.op_type == "GridSample"]
         assert not [a for node in nodes for a in node.attribute if a.name == "mode"]

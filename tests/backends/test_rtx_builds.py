@@ -27,14 +27,20 @@ PLAN_MAGIC = b"vtrt"
 TURING = Gpu(0, "Turing", 75, 13000)
 
 
-def built(engine, gpu, size=(1560, 2048)):
-    """Every plan of an engine, built in this process, which saves starting one for each."""
-    plans = Plans(engine, "tensorrt-rtx", gpu, PlanCache())
-    with mock.patch("ofr_sdk.backends.tensorrt.plans.run_builder", partial(build_plan, trt)):
-        found = [plans.build(part) for d in plans.divisions(size).values() for part in d.parts]
-    assert len(found) >= len(engine.manifest.stages)
-    assert all(plan.startswith(PLAN_MAGIC) for plan in found)
-    return found
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    """Gives every plan of an engine. It builds in this process, and a graph that recurs once."""
+    cache = PlanCache(tmp_path_factory.mktemp("plans"))
+
+    def plans_of(engine, gpu, size=(1560, 2048)):
+        plans = Plans(engine, "tensorrt-rtx", gpu, cache)
+        with mock.patch("ofr_sdk.backends.tensorrt.plans.run_builder", partial(build_plan, trt)):
+            found = [plans.get(part) for d in plans.divisions(size).values() for part in d.parts]
+        assert len(found) >= len(engine.manifest.stages)
+        assert all(plan.startswith(PLAN_MAGIC) for plan in found)
+        return found
+
+    return plans_of
 
 
 def test_ofr_build_makes_its_plans_once(tmp_path, capsys):
@@ -51,19 +57,19 @@ def test_ofr_build_makes_its_plans_once(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("name", shipped_names())
-def test_a_shipped_engine_builds_for_turing_and_for_later_gpus(name):
+def test_a_shipped_engine_builds_for_turing_and_for_later_gpus(built, name):
     engine = Engine.load(name).for_gpu()
     assert built(engine, TURING) != built(engine, None)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", shipped_names())
-def test_its_fp32_form_builds_too(name):
+def test_its_fp32_form_builds_too(built, name):
     assert built(Engine.load(name), TURING) != built(Engine.load(name), None)
 
 
 @pytest.mark.slow
-def test_a_paper_size_engine_builds_at_2k(paper_engine):
+def test_a_paper_size_engine_builds_at_2k(built, paper_engine):
     size = paper_engine.manifest.traits.padded(1556, 2048)
     assert built(paper_engine, TURING, size) != built(paper_engine, None, size)
 

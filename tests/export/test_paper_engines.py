@@ -10,7 +10,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.reference import assert_golden, golden, write_checkpoint
-from support.seeded_networks import TINY, seeded
+from support.seeded_networks import TINY, with_coarse_flow
+from support.traces import shared_traces
 
 from ofr_sdk import Restorer
 from ofr_sdk.backends import footprint as memory
@@ -43,7 +44,8 @@ def exported(name, folder, *options):
     options = [*options, "--checkpoint", write_checkpoint(name, folder), "-o", folder / "out.ofr"]
     if name == "mgfrofr":
         options += ["--flow-checkpoint", write_checkpoint("raft", folder), "--fusion", "average"]
-    assert main(["export", *map(str, options)]) == 0
+    with shared_traces():
+        assert main(["export", *map(str, options)]) == 0
     return folder / "out.ofr"
 
 
@@ -53,12 +55,14 @@ def test_downloaded_dart_gives_the_authors_output(paper_dart):
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("goldens")
 @pytest.mark.parametrize("name", ["mgfrofr", "mambaofr", "rtn"])
 def test_the_other_models_give_the_authors_output(name, tmp_path):
     assert_golden(name, published(exported(name, tmp_path), golden_frames()))
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("goldens")
 def test_half_precision_mgfrofr(tmp_path):
     engine = exported("mgfrofr", tmp_path, "--fp16")
     assert psnr(published(engine, golden_frames()), golden("mgfrofr")["output"]) >= 50
@@ -159,9 +163,10 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_coarse_flow_and_anchor_export_together():
-    network = seeded("rtn", "paper", flow_scale=2, **TINY)
+    network = with_coarse_flow("rtn", **TINY)
     network.corrector = Anchor(AnchorConfig(channels=3, black=-1.0, white=1.0))
-    engine = export(network, fp16=True)
+    with shared_traces():
+        engine = export(network, fp16=True)
     assert engine.manifest.stages["correlate"].outputs["volume0"].shape[0] == "H/16*W/16"
     assert restore(engine, golden_frames()[:2]).shape == golden_frames()[:2].shape
     assert "correct" in engine.graphs

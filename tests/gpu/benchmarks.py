@@ -2,12 +2,11 @@
 
 import time
 from functools import partial
-from unittest import mock
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from checks import BACKENDS, colour_film, device, paper_network, shipped
+from checks import BACKENDS, colour_film, device, paper_network, shipped, unchecked
 from support import conformance, kernel_checks
 
 from ofr_sdk import Restorer
@@ -38,7 +37,7 @@ def call_time(function, rehearsal, repeats):
 def frame_rate(restore, frames, rehearsal):
     """One pass over the frames, from its first frame in to its last out, after a warm-up."""
     if not rehearsal:
-        with mock.patch("ofr_sdk.backends.cuda.device.self_check"):  # slow, and the tests run it
+        with unchecked():  # the tests run the check
             restore(frames[:WARM_UP])
     return len(frames) / seconds(partial(restore, frames))
 

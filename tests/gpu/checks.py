@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import torch
@@ -47,6 +48,11 @@ def colour_film(count, height, width):
     except ImportError:
         return [frame << 6 for frame in frames]
     return [VideoFrame.from_ndarray(frame, "gbrp10le") for frame in frames]
+
+
+def unchecked():
+    """A context in which preparing a runner leaves out its self-check, which is slow."""
+    return mock.patch("ofr_sdk.backends.cuda.device.self_check")
 
 
 def device(rehearsal):
@@ -105,7 +111,8 @@ def whole_path_agrees(backend, rehearsal):
 def paper_size_agrees(model, rehearsal):
     """In FP16 against float32 on the CPU: each stage's error, as the self-check counts it."""
     runner = open_runner(TorchEngine(paper_network(model, rehearsal)), "cuda")
-    runner.prepare(128, 128)
+    with unchecked():
+        runner.prepare(128, 128)
     return {stage: round(error, 5) for stage, error in self_check(runner, (128, 128)).items()}
 
 

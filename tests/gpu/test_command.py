@@ -46,9 +46,14 @@ def test_the_whole_path_on_a_bare_machine(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("bare", "steps"), [(True, 17), (False, 32)])
-def test_every_step(tmp_path, bare, steps):
-    assert len(rehearse(tmp_path, bare=bare)) == steps
+def test_every_step_on_a_bare_machine(tmp_path):
+    assert len(rehearse(tmp_path)) == 17
+
+
+@pytest.mark.slow
+def test_the_steps_of_each_back_end(tmp_path):
+    """Five for each of four. No other step uses what a bare machine lacks."""
+    assert len(rehearse(tmp_path, "-k", " on ", bare=False)) == 20
 
 
 @pytest.mark.slow

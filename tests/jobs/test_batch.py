@@ -146,8 +146,12 @@ def writer_of(folder, running):
     return None
 
 
+ONE_CLUSTER_AT_A_TIME = pytest.mark.xdist_group("ray")
+
+
 @pytest.mark.parametrize(
-    "where", ["--split=20", pytest.param("--ray=local", marks=pytest.mark.slow)]
+    "where",
+    ["--split=20", pytest.param("--ray=local", marks=[pytest.mark.slow, ONE_CLUSTER_AT_A_TIME])],
 )
 def test_a_split_reel_survives_a_killed_worker(restorer, tmp_path, where):
     source = films.save(tmp_path / "in/reel.mkv", films.reel([20] * 6))
@@ -181,6 +185,7 @@ with connected("local"):
 
 
 @pytest.mark.slow
+@ONE_CLUSTER_AT_A_TIME
 def test_a_running_cluster_is_joined_by_address(film, unbroken, tmp_path):
     shutil.copytree(film.parent, tmp_path / "in")
     (tmp_path / "in/bad.mov").write_text("not film")

@@ -68,7 +68,8 @@ def test_help_loads_no_heavy_library():
 def test_a_fresh_environment_restores_film(origin, wheel, tmp_path):
     run(sys.executable, "-m", "venv", tmp_path / "env")
     programs = tmp_path / "env" / "bin"
-    run(programs / "pip", "install", wheel if origin == "wheel" else f"git+{ROOT.as_uri()}")
+    package = wheel if origin == "wheel" else f"git+{ROOT.as_uri()}"
+    run(programs / "pip", "install", "--no-compile", package)
     assert "torch" not in run(programs / "pip", "list")
     run(programs / "ofr", "demo", cwd=tmp_path)
     run(programs / "ofr", "restore", "ofr-demo/damaged.mkv", "again.mkv", cwd=tmp_path)

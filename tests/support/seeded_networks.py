@@ -20,3 +20,10 @@ def seeded(model, size, **changes):
             if not parameter.any():  # a layer that starts at zero would hide all that feeds it
                 parameter.normal_(std=0.03)
     return network.eval()
+
+
+def with_coarse_flow(model, **changes):
+    """At paper size, with flow at half size. All have one RAFT, so that its graphs are shared."""
+    network = seeded(model, "paper", flow_scale=2, **changes)
+    network.raft = seeded("rtn", "paper", flow_scale=2, **TINY).raft
+    return network
