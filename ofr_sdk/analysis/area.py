@@ -3,6 +3,7 @@
 The picture ends where a line of blank film meets it in a straight, sharp step. A dark scene can
 show such a step too, so a wide border counts only if the other sides bear it out. Cutting picture
 is the worse mistake: a border that is in doubt is left in the picture, and the doubt is reported.
+The few lines in which the picture fades into its border count as border.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ofr_sdk.analysis.borders import Border, opposite
+from ofr_sdk.analysis.borders import Border, fringe, opposite
 
 _SMALLEST = 32  # pixels a side; a smaller picture is taken whole
 _CONTRAST = 0.04  # a frame with a smaller range of levels shows nothing, as at the start of a fade
@@ -31,17 +32,18 @@ class Area(NamedTuple):
     """Whether something that may be a border was left in the picture."""
 
 
-def find(lumas: Sequence[np.ndarray], size: tuple[int, int]) -> Area | None:
+def find(lumas: Sequence[np.ndarray], size: tuple[int, int], moving: bool = False) -> Area | None:
     """The picture area of a shot, or None if these frames of it are too blank to tell.
 
-    `lumas` are small copies, from 0 to 1, of frames whose height and width are `size`.
+    `lumas` are small copies, from 0 to 1, of frames whose height and width are `size`. A frame with
+    no border keeps a soft edge of its own, unless the picture is `moving` to be steadied.
     """
     height, width = size
     if min(lumas[0].shape) < _SMALLEST:
         return Area((0, 0, width, height))
-    found = [_in_frame(luma) for luma in lumas if not _is_blank(luma)]
-    if not found:
+    if not (shown := [luma for luma in lumas if not _is_blank(luma)]):
         return None
+    found = [_in_frame(luma) for luma in shown]
     # The copies were halved, and may have lost an odd row or column on the way.
     scale = 2 ** round(np.log2(width / lumas[0].shape[1]))
     insets = np.sort([inset for inset, _ in found], 0) * scale
@@ -49,7 +51,10 @@ def find(lumas: Sequence[np.ndarray], size: tuple[int, int]) -> Area | None:
     astray = np.abs(insets - usual) > _AGREEMENT * np.array([width, width, height, height])
     doubtful = max(astray.mean(0).max(), np.mean([doubt for _, doubt in found])) > 1 / 3
     rows, columns = (side * scale for side in lumas[0].shape)
-    left, right, top, bottom = (round(inset) for inset in usual)
+    usual = usual.round().astype(int)
+    if moving or usual.any():
+        usual = _without_fringes(shown, usual, scale)
+    left, right, top, bottom = usual.tolist()
     right, bottom = columns - right if right else width, rows - bottom if bottom else height
     return Area((left, top, right - left, bottom - top), bool(doubtful))
 
@@ -58,6 +63,19 @@ def _is_blank(luma: np.ndarray) -> bool:
     height, width = luma.shape
     middle = luma[height // 4 : -height // 4, width // 4 : -width // 4]
     return bool(np.ptp(cv2.resize(middle, (16, 16), interpolation=cv2.INTER_AREA)) < _CONTRAST)
+
+
+def _without_fringes(lumas: list[np.ndarray], insets: np.ndarray, scale: int) -> np.ndarray:
+    """The insets, in the source's pixels, moved past any soft edge.
+
+    The network would take such an edge for a scratch, and steadying would move it into the picture.
+    """
+    left, right, top, bottom = whole = -(-insets // scale)
+    inside = np.mean(lumas, 0)[top : -bottom or None, left : -right or None]
+    if min(inside.shape) < _SMALLEST:
+        return insets
+    widths = np.array([fringe(side) for side in (inside.T, inside.T[::-1], inside, inside[::-1])])
+    return np.where(widths, (whole + widths) * scale, insets)
 
 
 def _in_frame(luma: np.ndarray) -> tuple[np.ndarray, bool]:

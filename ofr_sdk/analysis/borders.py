@@ -18,12 +18,14 @@ _SAMPLES = 96  # along each line, so that grain and dust average out
 # Levels, from 0 to 1.
 _BLANK_LEVEL = 0.25  # blank film is no lighter than this, even in a faded print or a log scan
 _BLANK_TOLERANCE = 0.008, 0.04  # the least and the most by which blank film varies
+_FRINGE_NOISE = 0.004  # a smaller difference between two lines is no sign of a soft edge
 _PICTURE_VARIATION = 0.04  # along a line of picture, once a sound track's waves are averaged out
 
 # Shares of a line's length.
 _GAP = 0.93  # blank, in the gap beside the picture
 _MARGIN = 0.35  # blank, in a line through perforations or edge print
 _STEP = 0.4  # stepping up from blank, at the picture's edge
+_FRINGE = 0.6  # darker than the next line in, at a soft edge
 _FRAME_LINE = 0.75  # dark, in the thin line between two frames
 
 # Shares of the frame's width or height.
@@ -34,6 +36,7 @@ _BAND = 0.04  # inside an edge, which must be picture too, unlike the rule aroun
 
 _BROAD_SHARE = 0.6  # of a line's variation, that is left in a picture by that averaging
 _FRAME_LINE_DEPTH = 0.75  # a frame line is at most this bright, beside the pictures that it parts
+_FRINGE_DEPTH = 0.92  # a line of a soft edge is at most this bright, beside the next one in
 _NEIGHBOUR_LIKENESS = 0.7  # the correlation of a slice of the next frame with this one
 
 
@@ -59,6 +62,14 @@ def opposite(luma: np.ndarray, frame_lines: bool = False) -> tuple[Border | None
         for side in (lines, lines[::-1])
     )
     return first, second
+
+
+def fringe(lines: np.ndarray) -> int:
+    """How many of a picture's first lines are the gate's soft edge, each darker than the next."""
+    outer = np.ascontiguousarray(lines[: _softness(len(lines)) + 1])
+    outer = cv2.resize(outer, (_SAMPLES, len(outer)), interpolation=cv2.INTER_AREA)
+    darker = outer[:-1] < _FRINGE_DEPTH * outer[1:] - _FRINGE_NOISE
+    return int(np.cumprod(darker.mean(1) > _FRINGE).sum())
 
 
 def _border(lines: np.ndarray, frame_lines: bool) -> Border | None:

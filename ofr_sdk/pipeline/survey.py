@@ -107,7 +107,8 @@ class Survey(Step):
     def _search(self, near: Near) -> None:
         lags = np.unique(np.linspace(0, max(near), _AREA_FRAMES).round())
         smalls = [near[lag].small for lag in lags]
-        self._found = self._setup.pool.submit(_area, smalls, near[0].view).result()
+        moving = near[0].stabilise > 0
+        self._found = self._setup.pool.submit(_area, smalls, near[0].view, moving).result()
         if not self._found:  # as in a fade from black
             self._search_from = near[0].index + max(1, max(near))
             return
@@ -146,9 +147,9 @@ def _change(first: Small, second: Small) -> repeats.Change:
     return repeats.change(first.planes[0], second.planes[0])
 
 
-def _area(smalls: list[Small], view: View) -> area.Area | None:
+def _area(smalls: list[Small], view: View, moving: bool = False) -> area.Area | None:
     rows, columns = view.small_size
     lumas = [small.planes[0][:rows, :columns] for small in smalls]
     woven = map(unfold, lumas) if view.by_field else lumas
     shrink = reduction(view.frame) // view.scale
-    return area.find([reduce(luma, shrink) for luma in woven], view.frame)
+    return area.find([reduce(luma, shrink) for luma in woven], view.frame, moving)

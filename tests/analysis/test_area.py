@@ -50,6 +50,14 @@ def test_perforations_print_tracks_and_other_frames_are_left_out(scan, negative)
     np.testing.assert_allclose(found(1 - frames if negative else frames).box, box, atol=1)
 
 
+def test_the_gates_soft_edge_goes_with_a_border_and_is_none_by_itself():
+    frames = 0.2 + 0.7 * picture()
+    frames[..., :2] *= np.float32([0.6, 0.85])
+    frames[:, -1] *= 0.5
+    assert found(barred(frames, 30, 30)[0]) == ((32, 0, 262, 191), False)
+    assert found(frames).box == whole(frames)
+
+
 def test_the_hairline_between_small_gauge_frames_is_an_edge():
     frames = picture("coins")
     frames[:, :2] *= 0.4

@@ -119,6 +119,14 @@ def test_bars_that_do_not_weave_are_no_evidence_and_stay():
         assert item.frame[:, 30].mean() > 0.15
 
 
+def test_a_dark_line_at_the_frames_edge_is_not_moved_into_the_picture():
+    frames = weave.filmed(weave.weave(8, amount=3), "still", SMALL, 0, "moon", damaged=False)
+    frames[..., -1] *= 0.5
+    result = restored(steadier(), frames)
+    np.testing.assert_array_equal(result[..., -1], frames[..., -1])
+    assert result[..., -12:-1].mean(1).min() > 0.9 * frames[..., -12:-1].mean(1).min()
+
+
 def test_repeats_move_with_their_frame_and_a_flash_does_not_jolt_a_pan():
     poses = weave.weave(20, amount=0.5)
     poses[10] = 0
