@@ -11,9 +11,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-_SIDE, _RIM = 28, 3  # of a square, and of the part of it that smoothing spoils
-_OFFSETS = np.arange(_SIDE, dtype=np.float32) - (_SIDE - 1) / 2
-_BEST = 0.03  # pixels; no square is trusted beyond this, so that a few sharp ones cannot rule
+SIDE = 22
+"""Of a square, in pixels."""
+
+_MEAN = np.full(SIDE**2, 1 / SIDE**2, np.float32)
+_ROUNDS = 3  # at most: a square that has just stepped by less than `_SETTLED` is left
+_SETTLED, _LONGEST_STEP = 0.6, 1.5  # pixels
+_BEST = 0.02  # pixels; no square is trusted beyond this, so that a few sharp ones cannot rule
 _WORST = 10.0  # pixels, in a direction in which a square has no detail
 _FIRM = 2.0  # pixels; a square that is known this well has half a vote
 _NOISE_AREA = 12  # the pixels over which smoothed grain is alike
@@ -32,31 +36,47 @@ class Tracks(NamedTuple):
     """(N, 2, 2): the covariance of each move."""
 
 
+def smoothed(luma: np.ndarray) -> np.ndarray:
+    """A luma as `track` takes it."""
+    return cv2.GaussianBlur(luma, (5, 5), 1)
+
+
 def track(
-    a: np.ndarray, b: np.ndarray, centres: np.ndarray, moves: np.ndarray, rounds: int = 2
+    a: np.ndarray, b: np.ndarray, centres: np.ndarray, moves: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Lucas-Kanade: better (N, 2) moves for the squares at these centres, and their covariances."""
-    for _ in range(rounds):
-        # The frames meet halfway, so that interpolation softens both alike.
-        first, second = _squares(a, centres - moves / 2), _squares(b, centres + moves / 2)
-        spreads = [np.sqrt((s[:, 0] ** 2).mean(1)) + 1e-5 for s in (first, second)]
-        second *= np.clip(spreads[0] / spreads[1], 0.7, 1.4)[:, None, None]  # flicker
-        error = first[:, 0] - second[:, 0]
-        usual = np.abs(error).mean(1, keepdims=True) + 1e-4
-        weight = 1 / (1 + (error / (3 * usual)) ** 2) ** 2  # dirt has no vote
-        slopes, later = first[:, 1:] * weight[:, None], second[:, 1:]
-        # Slopes of two frames are multiplied, in which grain cancels and detail does not.
-        detail = (slopes @ later.transpose(0, 2, 1)).astype(np.float64)
-        strengths, axes = np.linalg.eigh((detail + detail.transpose(0, 2, 1)) / 2)
-        noise = _NOISE_AREA * (1.25 * usual) ** 2
-        strengths = np.maximum(strengths - noise, 0) + noise / _WORST**2
-        pull = (slopes + later * weight[:, None]) @ error[..., None] / 2
-        step = (axes / (strengths + 2 * noise)[:, None]) @ axes.transpose(0, 2, 1) @ pull
-        moves = moves + np.clip(step[..., 0], -1.5, 1.5)
-    variances = noise / strengths + _BEST**2
-    reach = np.abs(moves) / 2 + _SIDE / 2 - _RIM
-    variances[((centres < reach) | (centres > a.shape[::-1] - reach)).any(1)] = _WORST**2
-    return moves, (axes * variances[:, None]) @ axes.transpose(0, 2, 1)
+    """Better (N, 2) moves for the squares at these centres, and their covariances."""
+    moves, errors = moves.astype(np.float64), np.empty((len(moves), 2, 2))
+    unsettled = np.arange(len(moves))
+    for _ in range(_ROUNDS):
+        steps, errors[unsettled] = _steps(a, b, centres[unsettled], moves[unsettled])
+        moves[unsettled] += steps.clip(-_LONGEST_STEP, _LONGEST_STEP)
+        if not len(unsettled := unsettled[np.abs(steps).max(1) > _SETTLED]):
+            break
+    reach = (np.abs(moves) + SIDE) / 2
+    errors[((centres < reach) | (centres > a.shape[::-1] - reach)).any(1)] = np.eye(2) * _WORST**2
+    return moves, errors
+
+
+def _steps(
+    a: np.ndarray, b: np.ndarray, centres: np.ndarray, moves: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """One round of Lucas-Kanade: what to add to each move, and the covariance of the sum."""
+    # The frames meet halfway, so that interpolation softens both alike.
+    first, second = _squares(a, centres - moves / 2), _squares(b, centres + moves / 2)
+    spreads = [np.sqrt(np.vecdot(s[:, 0], s[:, 0])) / SIDE + 1e-5 for s in (first, second)]
+    second *= np.clip(spreads[0] / spreads[1], 0.7, 1.4)[:, None, None]  # flicker
+    error = first[:, 0] - second[:, 0]
+    usual = (np.abs(error) @ _MEAN)[:, None] + 1e-4
+    weight = 1 / (1 + (error / (4 * usual)) ** 2) ** 2  # dirt has no vote
+    # Slopes of two frames are multiplied, in which grain cancels and detail does not.
+    slopes, later = first[:, 1:], second[:, 1:]
+    detail = np.vecdot((slopes * weight[:, None])[:, :, None], later[:, None]).astype(np.float64)
+    strengths, axes = np.linalg.eigh((detail + detail.mT) / 2)
+    noise = _NOISE_AREA * (1.25 * usual) ** 2
+    strengths = np.maximum(strengths - noise, 0) + noise / _WORST**2
+    pull = np.vecdot(slopes + later, (weight * error)[:, None]) / 2
+    steps = np.vecdot((axes / (strengths + 2 * noise)[:, None]) @ axes.mT, pull[:, None])
+    return steps, (axes * (noise / strengths + _BEST**2)[:, None]) @ axes.mT
 
 
 def shared(tracks: Tracks, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -70,45 +90,43 @@ def shared(tracks: Tracks, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
     basis[:, 0, 0] = basis[:, 1, 1] = 1
     basis[:, 0, 2], basis[:, 1, 2] = -y, x
     precision = np.linalg.inv(tracks.errors)
-    weighted = basis.transpose(0, 2, 1) @ precision
-    normals, pulls = weighted @ basis, (weighted @ tracks.moves[..., None])[..., 0]
-    sizes = np.einsum("ni,nij,nj->n", tracks.moves, precision, tracks.moves)
+    weighted = basis.mT @ precision
+    normals, pulls = (weighted @ basis).reshape(-1, 9), np.vecdot(weighted, tracks.moves[:, None])
+    sizes = np.vecdot(np.vecdot(precision, tracks.moves[:, None]), tracks.moves)
     prior = np.eye(3) / _WORST**2
 
     def agreement(poses: np.ndarray) -> np.ndarray:
         products = (poses[:, :, None] * poses[:, None]).reshape(-1, 9)
-        misfit = products @ normals.reshape(-1, 9).T - 2 * poses @ pulls.T + sizes
+        misfit = products @ normals.T - 2 * poses @ pulls.T + sizes
         return 1 / (1 + misfit / _OUTLIER**2) ** 2
 
     # A square with no detail agrees with anything, and is of no use as a start.
-    firmness = np.trace(precision, axis1=1, axis2=2)
+    firmness = precision[:, 0, 0] + precision[:, 1, 1]
     useful = votes * firmness / (firmness + 1 / _FIRM**2)
     pairs = np.searchsorted(useful.cumsum(), _TRIALS * useful.sum())
-    starts = np.linalg.solve(normals[pairs].sum(1) + prior, pulls[pairs].sum(1)[..., None])[..., 0]
+    paired = normals[pairs].sum(1).reshape(-1, 3, 3) + prior
+    starts = np.linalg.solve(paired, pulls[pairs].sum(1)[..., None])[..., 0]
     support = agreement(starts) * useful
     middles = support @ tracks.places
     breadth = support @ (x**2 + y**2) - (middles**2).sum(1) / (support.sum(1) + 1e-9)
     pose = starts[breadth.argmax()]
     for _ in range(4):
         agreed = agreement(pose[None])[0]
-        normal = np.tensordot(votes * agreed, normals, 1) + prior
-        pose = np.linalg.solve(normal, (votes * agreed) @ pulls)
-    return pose, np.sqrt(np.diag(np.linalg.inv(normal))), agreed
+        weights = votes * agreed
+        covariance = cv2.invert((weights @ normals).reshape(3, 3) + prior)[1]
+        pose = covariance @ (weights @ pulls)
+    return pose, np.sqrt(covariance.diagonal()), agreed
 
 
 def _squares(luma: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """The smoothed squares as (N, 3, pixels): levels, slopes right and slopes down, less means."""
-    count, centres = len(centres), centres.astype(np.float32)
-    x, y = np.empty((2, count, _SIDE, _SIDE), np.float32)
-    x[:], y[:] = centres[:, 0, None, None] + _OFFSETS, (centres[:, 1:] + _OFFSETS)[..., None]
-    wide = count, _SIDE * _SIDE
-    tall = cv2.remap(
-        luma, x.reshape(wide), y.reshape(wide), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
-    ).reshape(-1, _SIDE)
-    smooth = cv2.GaussianBlur(tall, (5, 5), 1)
-    slopes = (cv2.Sobel(smooth, -1, dx, 1 - dx, ksize=1, scale=0.5) for dx in (1, 0))
-    inner = np.s_[:, _RIM:-_RIM, _RIM:-_RIM]
-    squares = np.stack([part.reshape(x.shape)[inner] for part in (smooth, *slopes)], 1)
-    squares = squares.reshape(count, 3, -1)
-    squares -= squares.mean(2, keepdims=True)
-    return squares
+    """The squares as (N, 3, pixels): levels, slopes right and slopes down, less their means."""
+    size = SIDE + 2, SIDE + 2
+    cut = np.array([cv2.getRectSubPix(luma, size, centre) for centre in centres.tolist()])
+    squares = np.empty((len(cut), 3, SIDE, SIDE), np.float32)
+    squares[:, 0] = cut[:, 1:-1, 1:-1]
+    cut /= 2
+    np.subtract(cut[:, 1:-1, 2:], cut[:, 1:-1, :-2], out=squares[:, 1])
+    np.subtract(cut[:, 2:, 1:-1], cut[:, :-2, 1:-1], out=squares[:, 2])
+    flat = squares.reshape(len(cut), 3, -1)
+    flat -= (flat @ _MEAN)[..., None]
+    return flat

@@ -82,8 +82,13 @@ def _processes(count: int, guesses: tuple[Guess, ...]) -> tuple[np.ndarray, np.n
 
 @cache
 def _factored(count: int, guesses: tuple[Guess, ...]) -> tuple[np.ndarray, np.ndarray]:
-    noise, trend = np.stack([_covariances(count, guess) for guess in guesses], 1)
+    noise, trend = _stacked(count, guesses)
     return noise, np.linalg.inv(np.linalg.cholesky(noise + trend))
+
+
+@cache
+def _stacked(count: int, guesses: tuple[Guess, ...]) -> np.ndarray:
+    return np.stack([_covariances(count, guess) for guess in guesses], 1)
 
 
 @lru_cache(maxsize=1024)
@@ -94,8 +99,8 @@ def _tapered(
     lag = np.arange(count) - position
     distance = np.minimum(np.abs(lag) / (np.where(lag < 0, *taper) + 1), 0.99)
     doubt = np.diag(4 * np.tan(np.pi / 2 * distance**2) ** 2)
-    pairs = (_covariances(count, guess) for guess in guesses)
-    return np.stack([np.linalg.solve(n + doubt + trend, n[position]) for n, trend in pairs])
+    noise, trend = _stacked(count + -count % _BATCH, guesses)[..., :count, :count]
+    return np.linalg.solve(noise + doubt + trend, noise[:, position, :, None])[..., 0]
 
 
 def _covariances(count: int, guess: Guess) -> tuple[np.ndarray, np.ndarray]:

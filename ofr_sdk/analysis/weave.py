@@ -17,7 +17,8 @@ import numpy as np
 
 from ofr_sdk.analysis import trends
 from ofr_sdk.analysis.flow import median
-from ofr_sdk.analysis.tracking import Tracks, shared, track
+from ofr_sdk.analysis.tracking import SIDE, Tracks, shared, smoothed, track
+from ofr_sdk.pictures.view import Box
 
 PAST, AHEAD = 40, 16
 """The links on each side that `displacement` can use."""
@@ -75,7 +76,7 @@ class Displacement(NamedTuple):
 
 
 def follow(a: np.ndarray, b: np.ndarray, flow: np.ndarray) -> Tracks:
-    """How each part of the picture moves between two lumas.
+    """How each part of the picture moves between two `smoothed` lumas.
 
     The flow is from `a` and in its pixels, on a grid of any size.
     """
@@ -101,22 +102,27 @@ def link(before: Tracks | None, own: Tracks, edge: np.ndarray) -> Link:
     return Link(move, shared(change, votes * (_SUBJECT_VOTE + scenery))[0], edge)
 
 
-def edge_move(a: np.ndarray, b: np.ndarray, box: tuple[int, int, int, int]) -> np.ndarray:
+def shows_edges(size: tuple[int, int], box: Box) -> bool:
+    """Whether a frame of this height and width has room for a square on an edge of its picture."""
+    x, y, width, height = box
+    return max(x, y, size[1] - x - width, size[0] - y - height) > SIDE / 2
+
+
+def edge_move(a: np.ndarray, b: np.ndarray, box: Box) -> np.ndarray:
     """The move of the perforations and the frame's edge, between two lumas of the whole frame.
 
-    `box` is the picture area. A part of the pose that they do not show is NaN.
+    `box` is the picture area, for which `shows_edges` holds. A part of the pose that they do not
+    show is NaN.
     """
     x, y, width, height = box
     margins = np.hstack([a[:, :x], a[:, x + width :]])
     if not margins.size:
         margins = np.vstack([a[:y], a[y + height :]])
-    if not margins.size:
-        return np.full(3, np.nan)
     blank = median(margins[::4, ::4])
     a, b = (np.clip(luma, blank - _EDGE_CONTRAST, blank + _EDGE_CONTRAST) for luma in (a, b))
     centres = _most_detailed(a, _edge_centres(a.shape, box))
     start = np.tile(_rough_move(a, b, box), (len(centres), 1))
-    tracks = Tracks(_places(centres, box), *track(a, b, centres, start, rounds=3))
+    tracks = Tracks(_places(centres, box), *track(smoothed(a), smoothed(b), centres, start))
     pose, errors, _ = shared(tracks, np.ones(len(centres)))
     return np.where(errors < _EDGE_ERROR, pose, np.nan)
 
@@ -130,32 +136,30 @@ def displacement(links: Sequence[Link], position: int) -> Displacement:
     edges = np.array([each.edge for each in links])
     seen = np.isfinite(edges)
     on_film = (seen.mean(0) > _EDGE_SEEN) & (np.where(seen, np.abs(edges), 0).mean(0) > _EDGE_STILL)
-    pose = np.zeros(3)
-    for part in range(3):
-        if on_film[part]:
-            # Where the edge was lost, the picture stands in, less the camera's own motion.
-            lead = np.median((moves - edges)[seen[:, part], part])
-            film = np.where(seen[:, part], edges[:, part], moves[:, part] - lead)
-            # A slight tremble against the edges was printed in, or is their error. More is a hand.
-            rest = moves[:, part] - film
-            slight = 1 / (1 + (trends.roughness(rest.cumsum()) / _TREMBLE) ** 4)
-            pose[part] = _jitter(film, position, _FILM) + slight * _jitter(rest, position, _CAMERA)
-        else:
-            pose[part] = _jitter(moves[:, part], position, _CAMERA)
+    film = np.zeros_like(moves)
+    for part in np.flatnonzero(on_film):
+        # Where the edge was lost, the picture stands in, less the camera's own motion.
+        lead = median((moves - edges)[seen[:, part], part])
+        film[:, part] = np.where(seen[:, part], edges[:, part], moves[:, part] - lead)
+    pose = _jitter(moves - film, position, _CAMERA)
+    if on_film.any():
+        # A slight tremble against the edges was printed in, or is their error. More is a hand.
+        tremble = on_film * trends.roughness((moves - film).cumsum(0))
+        pose = _jitter(film, position, _FILM) + pose / (1 + (tremble / _TREMBLE) ** 4)
     return Displacement(pose, on_film)
 
 
-def _jitter(moves: np.ndarray, position: int, guesses: tuple[trends.Guess, ...]) -> float:
-    """The unsteady part of one frame's place, from the moves between the frames around it."""
+def _jitter(moves: np.ndarray, position: int, guesses: tuple[trends.Guess, ...]) -> np.ndarray:
+    """The unsteady part of one frame's pose, from the (N, 3) moves between the frames around it."""
     jumps = _jumps(moves)
-    places = np.cumsum([0, *(moves - jumps)])[:, None, None]
-    weave = trends.jitter(places, position, guesses, taper=(PAST, AHEAD))[0, 0]
+    places = np.vstack([np.zeros(3), moves - jumps]).cumsum(0)[:, None]
+    weave = trends.jitter(places, position, guesses, taper=(PAST, AHEAD))[0]
     # A jump is undone at once. If the film stays there, the picture follows too slowly to be seen.
     links = np.arange(len(moves))
     age = np.clip((position - links - 1) / _GLIDE, 0, 1)
     undone = (links < position) * (1 - age)
     undone = np.where(links < _SPLICE_FRAMES, -1.0 * (links >= position), undone)
-    return float(weave + jumps @ undone)
+    return np.asarray(weave + undone @ jumps)
 
 
 def _jumps(moves: np.ndarray) -> np.ndarray:
@@ -163,22 +167,23 @@ def _jumps(moves: np.ndarray) -> np.ndarray:
 
     Each is judged by a fixed few, so that the verdict holds while the window slides past it.
     """
-    nearby = np.lib.stride_tricks.sliding_window_view(np.pad(moves, 2, "reflect"), 5)
-    excess = moves - np.median(nearby, 1)
+    mirrored = np.vstack([moves[2:0:-1], moves, moves[-2:-4:-1]])
+    excess = moves - np.sort([mirrored[lag : lag + len(moves)] for lag in range(5)], 0)[2]
     sizes, jumps = np.abs(excess), np.zeros_like(excess)
-    for index in np.flatnonzero(sizes > max(_LEAST_JUMP, _JUMP * np.median(sizes) / 2)):
-        around = np.sort(sizes[max(0, index - _JUMP_REACH) : index + _JUMP_REACH + 1])
-        if sizes[index] > _JUMP * around[int(0.8 * (len(around) - 1))]:
-            jumps[index] = excess[index]
+    usual = np.sort(sizes, 0)[len(sizes) // 2]
+    for index, part in np.argwhere(sizes > np.maximum(_LEAST_JUMP, _JUMP * usual / 2)):
+        around = np.sort(sizes[max(0, index - _JUMP_REACH) : index + _JUMP_REACH + 1, part])
+        if sizes[index, part] > _JUMP * around[int(0.8 * (len(around) - 1))]:
+            jumps[index, part] = excess[index, part]
     return jumps
 
 
-def _places(centres: np.ndarray, box: tuple[int, int, int, int]) -> np.ndarray:
+def _places(centres: np.ndarray, box: Box) -> np.ndarray:
     corner, size = np.array(box[:2]), np.array(box[2:])
     return (centres - corner - (size - 1) / 2) / (np.hypot(*size) / 2)
 
 
-def _edge_centres(shape: tuple[int, ...], box: tuple[int, int, int, int]) -> np.ndarray:
+def _edge_centres(shape: tuple[int, ...], box: Box) -> np.ndarray:
     """(N, 2) places along the picture's edges that are in the frame, and in the margins beside."""
     x, y, width, height = box
     along = (np.arange(_EDGE_SQUARES) + 0.5) / _EDGE_SQUARES
@@ -202,7 +207,7 @@ def _most_detailed(luma: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return centres[chosen]
 
 
-def _rough_move(a: np.ndarray, b: np.ndarray, box: tuple[int, int, int, int]) -> np.ndarray:
+def _rough_move(a: np.ndarray, b: np.ndarray, box: Box) -> np.ndarray:
     """The move of what is around the picture, to about a pixel."""
     step = max(1, len(a) // 180)
     a, b = (

@@ -16,10 +16,10 @@ import numpy as np
 
 from ofr_sdk.analysis import weave
 from ofr_sdk.analysis.flow import CELL, reduce
-from ofr_sdk.analysis.tracking import Tracks
+from ofr_sdk.analysis.tracking import Tracks, smoothed
 from ofr_sdk.pictures import copy_of
 from ofr_sdk.pictures.fields import unfold
-from ofr_sdk.pictures.view import View, reduction
+from ofr_sdk.pictures.view import Box, Size, View, reduction
 from ofr_sdk.pipeline.frame import Flows, Frame, Small
 from ofr_sdk.pipeline.setup import Setup
 from ofr_sdk.pipeline.window import Near, Step
@@ -63,7 +63,7 @@ class Weave(Step):
             return
         submit, view = self._setup.pool.submit, frame.view
         luma, whole = submit(_luma, frame.small, view), None
-        if view.size != view.frame:
+        if weave.shows_edges(*_reduced_frame(view)):
             pixels = self._setup.runner.pixels
             whole = self._setup.device.submit(_whole_luma, pixels, frame.samples, view)
         if self._last:
@@ -116,17 +116,24 @@ class Steady(Step):
 
 
 def _luma(small: Small, view: View) -> np.ndarray:
-    """The small luma without its padding. Of an interlaced picture, the top field stands for it."""
+    """The picture's luma, for tracking. Of an interlaced picture, the top field stands for it."""
     rows, columns = view.small_size
     luma = small.planes[0][:rows, :columns]
     if view.by_field:
         luma = cv2.resize(luma[: -(-rows // 2)], (columns, rows))
-    return reduce(luma, _further(view))
+    return smoothed(reduce(luma, _further(view)))
 
 
 def _further(view: View) -> int:
     """How much more to reduce a small copy, for an engine that takes large frames whole."""
     return reduction(view.frame) // view.scale
+
+
+def _reduced_frame(view: View) -> tuple[Size, Box]:
+    """The frame's size and the picture's box, in the pixels that weave is measured in."""
+    scale = reduction(view.frame)
+    rows, columns, x, y, width, height = (round(n / scale) for n in (*view.frame, *view.area))
+    return (rows, columns), (x, y, width, height)
 
 
 def _whole_luma(pixels: Pixels, samples: Samples, view: View) -> np.ndarray:
@@ -153,8 +160,7 @@ def _link(
 ) -> weave.Link:
     edge = np.full(3, np.nan)
     if a is not None and b is not None:
-        x, y, width, height = (round(side / reduction(view.frame)) for side in view.area)
-        edge = weave.edge_move(a, b, (x, y, width, height)) / gap
+        edge = weave.edge_move(a, b, _reduced_frame(view)[1]) / gap
     return weave.link(before, tracks, edge)
 
 

@@ -15,7 +15,6 @@ import numpy as np
 from ofr_sdk.pictures.view import Box
 
 _LOBES = 4  # of the Lanczos kernel, which keeps grain as sharp at one phase as at another
-_BAND = 32  # the most rows that are filtered together, so that they stay in the cache
 _PHASES = 32  # places are rounded to one part in this many of a pixel
 
 
@@ -66,18 +65,17 @@ def _resampled(plane: np.ndarray, source: np.ndarray, size: tuple[int, int]) -> 
 
 def _slid(plane: np.ndarray, shifts: np.ndarray, length: int) -> np.ndarray:
     """Rows of this length, in which sample n is the plane's at n + that row's shift."""
-    steps = np.round(shifts * _PHASES).astype(int)
-    wholes, phases = np.divmod(steps, _PHASES)
-    left = max(0, _LOBES - int(wholes.min()))
-    right = max(0, int(wholes.max()) + length + _LOBES - plane.shape[1])
+    steps = np.rint(shifts * _PHASES).astype(int)
     span = length + 2 * _LOBES
+    left = max(0, _LOBES - steps.min() // _PHASES)
+    right = max(0, steps.max() // _PHASES + length + _LOBES - plane.shape[1])
+    padded = cv2.copyMakeBorder(plane, 0, 0, left, right, cv2.BORDER_REPLICATE)
     result = np.empty((len(plane), span), np.float32)
-    edges = {0, *(np.flatnonzero(np.diff(steps)) + 1), *range(0, len(plane), _BAND), len(plane)}
-    for top, bottom in pairwise(sorted(edges)):
-        band = cv2.copyMakeBorder(plane[top:bottom], 0, 0, left, right, cv2.BORDER_REPLICATE)
-        first = left + wholes[top] - _LOBES
-        kernel, anchor = _KERNELS[phases[top]], (_LOBES - 1, 0)
-        cv2.filter2D(band[:, first : first + span], -1, kernel, result[top:bottom], anchor)
+    changes = np.flatnonzero(steps[1:] != steps[:-1]) + 1
+    for top, bottom in pairwise([0, *changes.tolist(), len(plane)]):
+        whole, phase = divmod(int(steps[top]), _PHASES)
+        band = padded[top:bottom, left + whole - _LOBES :][:, :span]
+        cv2.filter2D(band, -1, _KERNELS[phase], result[top:bottom], (_LOBES - 1, 0))
     return result[:, _LOBES:-_LOBES]
 
 

@@ -37,19 +37,20 @@ def steadied(
     x, y, width, height = view.area
     x, width = (0, view.frame[1]) if on_film[0] else (x, width)
     y, height = (0, view.frame[0]) if on_film[1] else (y, height)
-    sources = [(planes_of(frame), matrix(pose, view.area)) for frame, pose in frames]
+    planes = [planes_of(frame) for frame, _ in frames]
+    sources = np.array([matrix(pose, view.area) for _, pose in frames])
     fields = 1 + view.by_field
     for index, plane in enumerate(planes_of(result)):
+        if index and plane.min() == plane.max():  # grey film's chroma, or opaque alpha
+            continue
         down, across = coding.subsampling if index in (1, 2) else (1, 1)
         down *= fields
         area, sound = (_reduced(box, down, across) for box in (view.area, (x, y, width, height)))
         to_pixels = shift((across - 1) / 2, (down - 1) / 2) @ np.diag([across, down, 1])
+        in_samples = np.linalg.inv(to_pixels) @ sources @ to_pixels
         for field in range(min(fields, len(plane))):
             rows = np.s_[field::fields]
-            layers = [
-                Layer(planes[index][rows], np.linalg.solve(to_pixels, source @ to_pixels))
-                for planes, source in sources
-            ]
+            layers = [Layer(p[index][rows], m) for p, m in zip(planes, in_samples, strict=True)]
             count = len(plane[rows])  # an odd height leaves one field a row short
             own, held = ((*b[:3], min(b[3], count - b[1])) for b in (area, sound))
             values = moved(layers, own, held, partial(_values, coding))
