@@ -121,10 +121,12 @@ def shared(tracks: Tracks, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
 def _squares(luma: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """The squares as (N, 3, pixels): levels, slopes right and slopes down, less their means."""
     size = SIDE + 2, SIDE + 2
-    cut = np.array([cv2.getRectSubPix(luma, size, centre) for centre in centres.tolist()])
+    cut = np.array(
+        [cv2.getRectSubPix(luma, size, centre) for centre in centres.tolist()], np.float32
+    )
     squares = np.empty((len(cut), 3, SIDE, SIDE), np.float32)
     squares[:, 0] = cut[:, 1:-1, 1:-1]
-    cut /= 2
+    cut *= 0.5
     np.subtract(cut[:, 1:-1, 2:], cut[:, 1:-1, :-2], out=squares[:, 1])
     np.subtract(cut[:, 2:, 1:-1], cut[:, :-2, 1:-1], out=squares[:, 2])
     flat = squares.reshape(len(cut), 3, -1)
