@@ -8,13 +8,14 @@ The few lines in which the picture fades into its border count as border.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from ofr_sdk.analysis.borders import Border, fringe, opposite
+from ofr_sdk.pictures.view import Box, Size
 
 _SMALLEST = 32  # pixels a side; a smaller picture is taken whole
 _CONTRAST = 0.04  # a frame with a smaller range of levels shows nothing, as at the start of a fade
@@ -26,13 +27,13 @@ _AGREEMENT = 0.04  # the same share, by which opposite bars, or a shot's frames,
 class Area(NamedTuple):
     """The picture within the frame."""
 
-    box: tuple[int, int, int, int]
+    box: Box
     """x, y, width and height, in the source's pixels."""
     doubtful: bool = False
     """Whether something that may be a border was left in the picture."""
 
 
-def find(lumas: Sequence[np.ndarray], size: tuple[int, int], moving: bool = False) -> Area | None:
+def find(lumas: Sequence[np.ndarray], size: Size, moving: bool = False) -> Area | None:
     """The picture area of a shot, or None if these frames of it are too blank to tell.
 
     `lumas` are small copies, from 0 to 1, of frames whose height and width are `size`. A frame with
@@ -57,6 +58,29 @@ def find(lumas: Sequence[np.ndarray], size: tuple[int, int], moving: bool = Fals
     left, right, top, bottom = usual.tolist()
     right, bottom = columns - right if right else width, rows - bottom if bottom else height
     return Area((left, top, right - left, bottom - top), bool(doubtful))
+
+
+def around_all(stretches: Iterable[Sequence[np.ndarray]], size: Size) -> Box | None:
+    """One box that holds the picture of each stretch of a film. None if all are blank.
+
+    A night scene shows no edge. So a stretch has no say if its margins are as the others' are.
+    """
+    found = [(lumas[0], area.box) for lumas in stretches if (area := find(lumas, size))]
+    if not found:
+        return None
+    extents = np.array(size[::-1] * 2)
+    insets = np.array([(x, y, size[1] - x - w, size[0] - y - h) for _, (x, y, w, h) in found])
+    usual = np.sort(insets, 0)[(len(insets) - 1) // 2]
+    left, top, right, bottom = usual * found[0][0].shape[1] // size[1]
+    margins = np.ones(found[0][0].shape, bool)
+    margins[top : -bottom or None, left : -right or None] = False
+    if margins.any():
+        levels = np.array([np.median(luma[margins]) for luma, _ in found])
+        is_picture = np.abs(levels - np.median(levels)) > _CONTRAST
+        counts = is_picture[:, None] | (usual - insets < _AGREEMENT * extents)
+        insets = np.where(counts, insets, usual)
+    left, top, right, bottom = insets.min(0).tolist()
+    return left, top, size[1] - left - right, size[0] - top - bottom
 
 
 def _is_blank(luma: np.ndarray) -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 
 from ofr_sdk.analysis.flow import median
 
+_HALO = 2  # lines
 _SAMPLES = 96  # along each line, so that grain and dust average out
 
 # Levels, from 0 to 1.
@@ -25,6 +26,7 @@ _PICTURE_VARIATION = 0.04  # along a line of picture, once a sound track's waves
 _GAP = 0.93  # blank, in the gap beside the picture
 _MARGIN = 0.35  # blank, in a line through perforations or edge print
 _STEP = 0.4  # stepping up from blank, at the picture's edge
+_PERFORATED = 0.3, 0.55  # the least and the most that the holes of 35 mm film take
 _FRINGE = 0.6  # darker than the next line in, at a soft edge
 _FRAME_LINE = 0.75  # dark, in the thin line between two frames
 
@@ -78,10 +80,14 @@ def _border(lines: np.ndarray, frame_lines: bool) -> Border | None:
     widest, soft = int(_WIDEST * extent), _softness(extent)
     ranked = np.sort(lines[:widest], 1)
     middles = ranked[:, ranked.shape[1] // 2]
-    level = float(middles.min())
+    # A sharpened scan has a halo beside each edge, which is darker than blank film.
+    beside = np.pad(middles, (_HALO, 0), "edge")
+    wide = np.lib.stride_tricks.sliding_window_view(beside, _HALO + 1).max(1)
+    darkest = wide if wide.min() <= _BLANK_LEVEL else middles
+    level = float(darkest.min())
     if level > _BLANK_LEVEL:
         return None
-    noise = median(np.abs(np.diff(lines[middles.argmin()])))
+    noise = median(np.abs(np.diff(lines[darkest.argmin()])))
     lit_from = float(np.percentile(lines[widest:-widest:4], 50))
     # Flare lifts the film beside a bright picture.
     tolerance = float(np.clip(max(4 * noise, (lit_from - level) / 10), *_BLANK_TOLERANCE))
@@ -93,15 +99,18 @@ def _border(lines: np.ndarray, frame_lines: bool) -> Border | None:
         holds_picture = _holds_picture(lines[:gap], shares[:gap], extent)
         if holds_picture and not (frame_lines and _is_next_frame(lines, gap)):
             continue
+        film = np.ones(lines.shape[1], bool)  # the samples that are not beside a perforation
         for line in range(gap, widest):
             if shares[line] < _MARGIN:
                 break
             lit = lines[line + soft : line + soft + int(_BAND * extent) + 1] > level + 2 * tolerance
             steps = blank[max(line - 1, gap)] & lit[0] & (lit.mean(0) > 0.75)
-            if steps.mean() > _STEP:
-                rise = lines[line : line + 3 * soft, steps].mean(1) - level
+            if film.all() and _are_perforations(steps):
+                film = ~steps
+            elif (share := float(steps[film].mean())) > _STEP:
+                rise = lines[line : line + 3 * soft, steps & film].mean(1) - level
                 marked = np.count_nonzero(shares[: max(line - soft, 0)] < _GAP) > soft
-                return Border(line + _halfway(rise), float(steps.mean()), bool(marked))
+                return Border(line + _halfway(rise), share, bool(marked))
     return None
 
 
@@ -135,6 +144,14 @@ def _holds_picture(lines: np.ndarray, blank_shares: np.ndarray, extent: int) -> 
     broad = cv2.resize(np.ascontiguousarray(lit), (8, len(lit)), interpolation=cv2.INTER_AREA)
     varied = broad.std(1) > np.maximum(_PICTURE_VARIATION, _BROAD_SHARE * lit.std(1))
     return bool(np.count_nonzero(varied) > soft or len(lit) > _TRACK * extent)
+
+
+def _are_perforations(steps: np.ndarray) -> bool:
+    """Whether the samples of a line that step up from blank are an even row of holes."""
+    if not _PERFORATED[0] < steps.mean() < _PERFORATED[1]:
+        return False
+    runs = np.diff(np.flatnonzero(steps[1:] != steps[:-1]))  # holes and the film between, in turn
+    return len(runs) >= 4 and bool(np.abs(runs[2:] - runs[:-2]).max() <= 2)
 
 
 def _is_next_frame(lines: np.ndarray, gap: int) -> bool:

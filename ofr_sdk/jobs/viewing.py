@@ -46,12 +46,5 @@ def _picture_area(restorer: Restoring, source: Source) -> Box | None:
         return None if given == "full" else tuple(given)
     size = source.reel.height, source.reel.width
     frames = source.samples(_STRETCHES * _FRAMES)
-    lumas, boxes = (reduce(picture_of(frame).luma(), reduction(size)) for frame in frames), []
-    while stretch := list(islice(lumas, _FRAMES)):
-        if found := area.find(stretch, size):
-            boxes.append(found.box)
-    if not boxes:
-        return None
-    left, top = (min(box[axis] for box in boxes) for axis in (0, 1))
-    right, bottom = (max(box[axis] + box[axis + 2] for box in boxes) for axis in (0, 1))
-    return left, top, right - left, bottom - top
+    lumas = (reduce(picture_of(frame).luma(), reduction(size)) for frame in frames)
+    return area.around_all(iter(lambda: list(islice(lumas, _FRAMES)), []), size)

@@ -50,6 +50,23 @@ def test_perforations_print_tracks_and_other_frames_are_left_out(scan, negative)
     np.testing.assert_allclose(found(1 - frames if negative else frames).box, box, atol=1)
 
 
+@pytest.mark.parametrize("sharpening", [-1, 1])
+def test_a_soft_or_a_sharpened_scan_has_the_same_area(sharpening):
+    frames, box = strip(picture("coins"))
+    soft = np.stack([cv2.GaussianBlur(frame, (0, 0), 1.2) for frame in frames])
+    frames = 0.1 + 0.6 * (frames + sharpening * (frames - soft))
+    np.testing.assert_allclose(found(frames).box, box, atol=4)
+
+
+def test_a_night_scene_does_not_stop_a_crop_but_a_wider_picture_does():
+    day, box = barred(0.1 + 0.8 * picture(), 40, 40)
+    dark = picture("coins")
+    night(dark)
+    size, wide = day.shape[1:], shot(3, day.shape[1:])
+    assert area.around_all([day, barred(dark, 40, 40)[0], day * 0, day], size) == box
+    assert area.around_all([day, wide, day], size) == whole(day)
+
+
 def test_the_gates_soft_edge_goes_with_a_border_and_is_none_by_itself():
     frames = 0.2 + 0.7 * picture()
     frames[..., :2] *= np.float32([0.6, 0.85])
