@@ -82,4 +82,8 @@ def _library(variant: Variant, architecture: int) -> Any:
 
 
 def _nvrtc(name: str, *arguments: Any) -> Any:
-    return checked(f"nvrtc{name}", getattr(nvrtc, f"nvrtc{name}")(*arguments))
+    try:
+        returned = getattr(nvrtc, f"nvrtc{name}")(*arguments)
+    except RuntimeError as error:  # cuda-python looks for the library only at the first call
+        raise CudaError("NVRTC does not load; run: pip install nvidia-cuda-nvrtc") from error
+    return checked(f"nvrtc{name}", returned)

@@ -6,11 +6,11 @@ import math
 
 import onnx
 
-from ofr_sdk.backends.cpu.scan import CPU_SCAN, SCAN
+from ofr_sdk.backends.cpu.scan import CPU_SCAN
+from ofr_sdk.engine.operators import DOMAIN, SCAN
 from ofr_sdk.export.graphs.scan_bodies import IN_LANES, IN_ORDER
 
 OPSET = 20
-DOMAIN = "ofr"
 # TensorRT prefers a plugin to the body only if the node has both.
 PLUGIN = {"plugin_version": "1", "plugin_namespace": DOMAIN}
 

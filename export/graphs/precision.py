@@ -14,6 +14,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from ofr_sdk.engine.operators import SCAN, WARP
+
 
 class Kind(Enum):
     HALF = "float16"
@@ -25,7 +27,7 @@ PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 SUMS = {"GlobalAveragePool", "ReduceMean", "ReduceSum"}
 WIDE_RANGE = {"Exp", "GridSample", "Log", "Pow", "Reciprocal", "Sqrt"}
 # How many leading inputs share the node's type. The others are float32.
-TYPED_INPUTS = {"FlowWarp": 1, "Resize": 1, "SelectiveScan": 2}
+TYPED_INPUTS = {WARP: 1, "Resize": 1, SCAN: 2}
 _HALF = np.finfo(np.float16)
 
 

@@ -16,11 +16,10 @@ from onnxscript import opset20 as op
 from torch import Tensor, nn
 
 from ofr_sdk.engine.manifest import StageSpec
-from ofr_sdk.export.graphs.bodies import DOMAIN, OPSET, PLUGIN
+from ofr_sdk.engine.operators import DOMAIN, ONNX_MODE, SCAN, WARP
+from ofr_sdk.export.graphs.bodies import OPSET, PLUGIN
 from ofr_sdk.training.networks.base import Network
 from ofr_sdk.training.networks.layers import operators
-
-ONNX_MODE = {"bilinear": "linear", "nearest": "nearest", "bicubic": "cubic"}
 
 
 class _Stage(nn.Module):
@@ -66,11 +65,11 @@ def trace(network: Network, stage: str, spec: StageSpec) -> onnx.ModelProto:
 
 
 def _scan_node(*tensors: Tensor) -> Tensor:
-    return _node("SelectiveScan", tensors, {})
+    return _node(SCAN, tensors, {})
 
 
 def _warp_node(image: Tensor, flow: Tensor, mode: str, padding: str) -> Tensor:
-    return _node("FlowWarp", (image, flow), {"mode": ONNX_MODE[mode], "padding_mode": padding})
+    return _node(WARP, (image, flow), {"mode": ONNX_MODE[mode], "padding_mode": padding})
 
 
 def _node(name: str, inputs: tuple[Tensor, ...], attributes: dict[str, str]) -> Tensor:

@@ -7,8 +7,10 @@ So here, unlike in the other back ends, a stage has fixed buffers, which a CUDA 
 from __future__ import annotations
 
 import copy
+import gc
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,13 +18,14 @@ import torch
 from torch import nn
 
 from ofr_sdk.backends.cuda.context import Context
-from ofr_sdk.backends.cuda.device import DeviceRunner, Launch, Program, Size, Slots
+from ofr_sdk.backends.cuda.device import DeviceRunner, Launch, Program, Slots
 from ofr_sdk.backends.cuda.memory import DeviceMemory, DeviceTensor
 from ofr_sdk.engine.manifest import StageSpec
 from ofr_sdk.errors import BackendError
 from ofr_sdk.export.live import kernels as torch_kernels
 from ofr_sdk.export.live.folding import ConstantFolding
 from ofr_sdk.export.torch_runner import TorchEngine
+from ofr_sdk.pictures.view import Size
 from ofr_sdk.plugins.driver import call
 from ofr_sdk.training.networks.base import Network
 from ofr_sdk.training.networks.layers import operators
@@ -46,7 +49,7 @@ class TorchCudaRunner(DeviceRunner):
     def another(self) -> TorchCudaRunner:
         return TorchCudaRunner(self.engine, self.context.gpu.ordinal)
 
-    def load(self, size: tuple[int, int]) -> Mapping[str, Program]:
+    def load(self, size: Size) -> Mapping[str, Program]:
         identity = f"torch {torch.__version__} {self.engine.sha256}"
         half = self.engine.manifest.precision == "fp16"
         pool = _Pool()
@@ -70,6 +73,18 @@ def _tuned(engine: TorchEngine) -> Network:
             for parameter in module.parameters(recurse=False):  # float32 would widen the tokens
                 parameter.data = parameter.half()
     return network
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Collecting a dropped runner frees memory and waits for a stream, which ends a capture."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class _Pool:
@@ -141,7 +156,8 @@ class _Stage:
         try:
             with torch.cuda.stream(self.stream):
                 step()  # compiling kernels and setting up libraries cannot be captured
-                with torch.cuda.graph(graph, self.pool.handle, self.stream, "thread_local"):
+                capture = torch.cuda.graph(graph, self.pool.handle, self.stream, "thread_local")
+                with _no_collection(), capture:
                     step()
         except torch.OutOfMemoryError as error:
             raise BackendError(f"stage {self.stage} does not fit in the GPU's memory") from error

@@ -1,28 +1,27 @@
-"""The CUDA kernels on torch tensors, in the form that `networks.operators.replaced` takes."""
+"""The CUDA kernels on torch tensors, in the form that `layers.operators.replaced` takes."""
 
 from __future__ import annotations
 
 import torch
 from torch import Tensor, nn
 
+from ofr_sdk.engine.operators import ONNX_MODE
 from ofr_sdk.plugins import kernels
-
-MODES = {"nearest": "nearest", "bilinear": "linear", "bicubic": "cubic"}
 
 
 def flow_warp(image: Tensor, flow: Tensor, mode: str, padding: str) -> Tensor:
-    """`networks.warp.flow_warp` for float16 or float32, without gradients."""
+    """`layers.warp.flow_warp` for float16 or float32, without gradients."""
     image = _dense(image, torch.float16 if image.dtype == torch.float16 else torch.float32)
     flow = _dense(flow.expand(image.shape[0], 2, *image.shape[2:]), torch.float32)
     warped = torch.empty_like(image)
     addresses = [tensor.data_ptr() for tensor in (image, flow, warped)]
     half = image.dtype == torch.float16
-    kernels.flow_warp(addresses, image.shape, half, MODES[mode], padding, _stream())
+    kernels.flow_warp(addresses, image.shape, half, ONNX_MODE[mode], padding, _stream())
     return warped
 
 
 def selective_scan(u: Tensor, projections: Tensor, *weights: Tensor) -> Tensor:
-    """`networks.scan.selective_scan` for float16 or float32, without gradients."""
+    """`layers.scan.selective_scan` for float16 or float32, without gradients."""
     half = u.dtype == projections.dtype == torch.float16
     maps = [_dense(tensor, torch.float16 if half else torch.float32) for tensor in (u, projections)]
     tensors = [*maps, *(_dense(w, torch.float32) for w in weights), torch.empty_like(maps[0])]

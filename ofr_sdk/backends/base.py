@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 
@@ -35,6 +36,8 @@ class Runner(ABC):
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.size = (0, 0)
+        self.finding_flow = threading.Lock()
+        """Held by the thread that has a flow's correlation volumes on the device."""
         self._host_stages: dict[str, HostStage] = {}
         self._others: dict[tuple[int, int], Runner] = {}
 

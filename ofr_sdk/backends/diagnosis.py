@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ofr_sdk.backends import GPU_BACKENDS, open_runner
 from ofr_sdk.backends.requirements import has_driver, require_gpu
-from ofr_sdk.backends.self_check import probe_size, self_check
-from ofr_sdk.backends.sizes import stage_sizes
+from ofr_sdk.backends.self_check import self_check
+from ofr_sdk.backends.sizes import probe_size, stage_sizes
 from ofr_sdk.engine import Engine
 from ofr_sdk.errors import BackendError, OfrError
 

@@ -49,7 +49,7 @@ def estimate(
     held = total(own) + sum(total(stages[s].outputs) for s in ("encode", "forward", "backward"))
     needed = frames * (tiles * held + (0 if gpu else _HOST_BYTES * math.prod(size)))
     if traits.motion == "graphs":  # its volumes grow with the square of the area
-        # A GPU back end also keeps a fixed copy of what each stage takes and gives.
+        # On a GPU they are made in float16 and widened, and torch's runner keeps copies too.
         needed += (3 if gpu else 1) * total(stages["correlate"].outputs, reduced)
         needed += 3 * tiles * total(stages["describe"].outputs, reduced)
     # On a GPU the two passes share their scratch memory.

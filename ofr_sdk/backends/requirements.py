@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import re
 import sys
 from importlib import import_module
 from typing import Any
@@ -10,6 +11,8 @@ from typing import Any
 from ofr_sdk.errors import BackendError
 
 EXTRA_OF = {"cuda.bindings": "cuda", "tensorrt": "tensorrt", "tensorrt_rtx": "rtx"}
+OLDEST = {"tensorrt": (10, 16), "tensorrt_rtx": (1, 7)}
+"""As in the extras. A machine may well have an earlier release, installed for something else."""
 
 
 def loads(library: str) -> bool:
@@ -32,13 +35,20 @@ def install_advice(extra: str) -> str:
 
 def require(module: str, user: str) -> Any:
     """Import one of NVIDIA's packages on behalf of `user`, such as "the cuda back end"."""
+    advice = install_advice(EXTRA_OF[module])
     try:
-        return import_module(module)
+        found = import_module(module)
     except (ImportError, OSError) as error:
         raise BackendError(
-            f"{user} needs {module}, which does not load ({error}); "
-            + install_advice(EXTRA_OF[module])
+            f"{user} needs {module}, which does not load ({error}); {advice}"
         ) from error
+    if oldest := OLDEST.get(module):
+        version = getattr(found, "__version__", "none")
+        if tuple(map(int, re.findall(r"\d+", version))) < oldest:
+            raise BackendError(
+                f"{user} needs {module} {oldest[0]}.{oldest[1]} or later, found {version}; {advice}"
+            )
+    return found
 
 
 def require_gpu(user: str) -> None:

@@ -13,21 +13,12 @@ from ofr_sdk.backends.agreement import disagreement, overall_error
 from ofr_sdk.backends.base import Runner
 from ofr_sdk.backends.pixel_check import pixel_fault
 from ofr_sdk.engine import graph_motion, recurrence
-from ofr_sdk.engine.manifest import Manifest
 from ofr_sdk.engine.recurrence import Tensor, Tensors
 from ofr_sdk.errors import BackendError
 from ofr_sdk.repair.pixels import Pixels
 
 REVISION = 2
 """Raise it when the check grows stricter, so that earlier passes no longer count."""
-PAPER_PROBE_SIDE = 128
-
-
-def probe_size(manifest: Manifest, size: tuple[int, int]) -> tuple[int, int]:
-    """The film's own size, unless a CPU would take minutes over it."""
-    if manifest.size == "compact":
-        return size
-    return manifest.traits.padded(min(size[0], PAPER_PROBE_SIDE), min(size[1], PAPER_PROBE_SIDE))
 
 
 def self_check(runner: Runner, size: tuple[int, int]) -> dict[str, float]:

@@ -1,9 +1,18 @@
-"""The sizes at which a GPU runs an engine's stages on a film."""
+"""The sizes at which a GPU runs an engine's stages on a film, and in its self-check."""
 
 from __future__ import annotations
 
-from ofr_sdk.engine.manifest import Traits
+from ofr_sdk.engine.manifest import Manifest, Traits
 from ofr_sdk.pictures.view import Size, View, reduction
+
+PAPER_PROBE_SIDE = 128
+
+
+def probe_size(manifest: Manifest, size: Size) -> Size:
+    """The size of the self-check: the film's own, unless a CPU would take minutes over it."""
+    if manifest.size == "compact":
+        return size
+    return manifest.traits.padded(min(size[0], PAPER_PROBE_SIDE), min(size[1], PAPER_PROBE_SIDE))
 
 
 def stage_sizes(traits: Traits, frame: Size) -> list[Size]:

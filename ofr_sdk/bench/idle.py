@@ -10,8 +10,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ofr_sdk.backends import open_runner
 from ofr_sdk.backends.base import HostStage, LiveEngine, Runner
+from ofr_sdk.backends.cpu.host import load_host_stage
 from ofr_sdk.engine import Engine
 from ofr_sdk.engine.recurrence import Tensor, Tensors
 from ofr_sdk.pictures.view import View
@@ -28,16 +28,14 @@ class IdleEngine(LiveEngine):
     """An engine's traits and its judge, on the device that does nothing."""
 
     def __init__(self, name: str) -> None:
-        self._real = Engine.load(name)
-        super().__init__(self._real.manifest, self._real.graphs, f"{name} on an idle device")
+        real = Engine.load(name)
+        super().__init__(real.manifest, real.graphs, f"{name} on an idle device")
 
     def open(self, backend: str, device: int) -> Runner:
         return _IdleRunner(self)
 
     def host_stage(self, stage: str) -> HostStage:
-        found = open_runner(self._real, "cpu").host_stage(stage)
-        assert found
-        return found
+        return load_host_stage(self, stage)
 
 
 class _IdlePixels(Pixels):

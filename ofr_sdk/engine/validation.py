@@ -8,10 +8,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from ofr_sdk.engine.graph_motion import STAGES as MOTION_STAGES
 from ofr_sdk.engine.manifest import ITEMS, Manifest, StageSpec, TensorSpec, Traits
+from ofr_sdk.engine.recurrence import SOURCE_OF
 
-DIRECTIONS = ("forward", "backward")
-MOTION_STAGES = ("describe", "correlate", "refine", "enlarge")
+DIRECTIONS = tuple(SOURCE_OF)
 REDUCTIONS = (1, 2, 4, 8, 16)
 MAX_FIXED_ELEMENTS = 2**26
 """In a tensor of the smallest frame, so that a manifest alone cannot ask for much memory."""

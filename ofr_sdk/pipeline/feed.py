@@ -7,8 +7,8 @@ import numpy as np
 
 from ofr_sdk.analysis.flow import CELL, halved
 from ofr_sdk.backends.base import Runner
+from ofr_sdk.backends.motion import GraphMotion
 from ofr_sdk.engine import recurrence
-from ofr_sdk.engine.graph_motion import GraphMotion
 from ofr_sdk.engine.recurrence import Tensor, Tensors
 from ofr_sdk.pictures.view import Size, View, pad
 from ofr_sdk.pipeline.frame import Flows

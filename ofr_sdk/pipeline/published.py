@@ -13,9 +13,9 @@ import numpy as np
 
 from ofr_sdk.backends import footprint as memory
 from ofr_sdk.backends.base import Runner
+from ofr_sdk.backends.motion import GraphMotion
 from ofr_sdk.backends.tiles import tiled
 from ofr_sdk.engine import recurrence
-from ofr_sdk.engine.graph_motion import GraphMotion
 from ofr_sdk.engine.recurrence import Tensor, Tensors
 from ofr_sdk.errors import SettingError
 from ofr_sdk.pictures.samples import SamplePicture

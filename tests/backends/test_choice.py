@@ -88,6 +88,19 @@ def test_auto_takes_the_first_that_loads_and_says_so(engine, driver, libraries, 
     assert "the oldest GPUs that serve" in caplog.records[-2].message
 
 
+def test_auto_moves_on_from_a_tensorrt_that_is_too_old_or_does_not_start(libraries, caplog):
+    def null_runtime(logger):
+        logger.log(logger.ERROR, "CUDA initialization failure")
+        raise TypeError("pybind11::init(): factory function returned nullptr")
+
+    caplog.set_level(logging.INFO, "ofr_sdk")
+    sys.modules["tensorrt"].__version__ = "8.6.1.post1"
+    sys.modules["tensorrt_rtx"].Runtime = null_runtime
+    assert Restorer("fast").runner.name == "cuda"
+    assert "needs tensorrt 10.16 or later, found 8.6.1.post1; in the source" in caplog.text
+    assert "does not start: CUDA initialization failure" in caplog.text
+
+
 def test_a_gpu_that_goes_unused_is_a_warning_with_the_command(libraries, caplog):
     sys.modules["tensorrt"] = sys.modules["tensorrt_rtx"] = None
     libraries.has_cudnn = False

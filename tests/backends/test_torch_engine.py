@@ -47,6 +47,19 @@ def test_a_paper_size_engine_is_checked_small_and_then_bound_at_full_size(driver
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
+def test_an_input_that_is_already_in_its_buffer_is_not_copied_again(driver):
+    with stand_in_torch(driver):
+        runner = open_runner(TorchEngine(seeded("fast", "compact"), fp16=False), "cuda")
+        runner.prepare(16, 16)
+        flow = runner.upload(np.zeros((1, 2, 4, 4), np.float32))
+        for level, copies in (0.25, 3), (0.5, 2):  # the image and the result, and at first the flow
+            image = runner.upload(np.full((1, 1, 16, 16), level, np.float32))
+            driver.calls.clear()
+            warped = runner.run("warp", {"image": image, "flow": flow})["warped"]
+            assert driver.calls["cuMemcpyDtoDAsync"] == copies
+            np.testing.assert_allclose(runner.download(warped), level, atol=1e-4)
+
+
 def test_it_is_a_copy_whose_hash_follows_the_weights():
     network = seeded("dart", "compact").train()
     before = TorchEngine(network)

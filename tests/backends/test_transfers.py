@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 from support.conformance import film
 from support.stand_in_arrays import GpuArray
+from support.stand_in_torch import stand_in_torch
 
 from ofr_sdk import Restorer
 from ofr_sdk.backends import GPU_BACKENDS
+from ofr_sdk.engine import SHIPPED
+from ofr_sdk.export.torch_runner import TorchEngine
 from ofr_sdk.pictures import picture_of, view
 
 pytestmark = pytest.mark.usefixtures("libraries")
@@ -47,6 +50,15 @@ def test_a_frame_goes_up_once_and_comes_down_once_in_its_own_depth(reduced, driv
     for ours, cpus, given in zip(found, expected, frames, strict=True):
         ours, cpus, given = (picture_of(frame).rgb() for frame in (ours, cpus, given))
         assert np.std(ours - cpus) < 0.1 * np.std(cpus - given)
+
+
+def test_torch_copies_nothing_of_full_size_to_its_fixed_buffers(reduced, driver):
+    frames, samples = colour_film(65535), 3 * 2 * PIXELS
+    with stand_in_torch(driver):
+        engine = TorchEngine(SHIPPED / "dart.safetensors", fp16=False)
+        list(Restorer(engine, backend="cuda", threads=1, grain=0).process(frames))
+    assert driver.copies.count(("HtoD", samples)) == driver.copies.count(("DtoH", samples)) == COUNT
+    assert max(size for kind, size in driver.copies if kind == "DtoD") < samples / 2
 
 
 @pytest.mark.parametrize("names_stream", [True, False])

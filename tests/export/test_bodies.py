@@ -9,9 +9,9 @@ from onnx import helper, numpy_helper
 from support.scans import plain_scan, scan_inputs
 
 from ofr_sdk.backends.cpu.scan import CPU_SCAN, with_cpu_scan
+from ofr_sdk.engine.operators import DOMAIN, ONNX_MODE
 from ofr_sdk.export.checks.literal_runner import rounding
-from ofr_sdk.export.graphs.bodies import DOMAIN, OPSET, PLUGIN, add_bodies
-from ofr_sdk.export.graphs.tracing import ONNX_MODE
+from ofr_sdk.export.graphs.bodies import OPSET, PLUGIN, add_bodies
 from ofr_sdk.training.networks.layers.warp import flow_warp
 
 

@@ -10,12 +10,17 @@ import torch
 
 COMMAND = Path(__file__).parent
 ABSENT = [
+    "OpenEXR",
     "av",
+    "flask",
+    "imagecodecs",
     "onnx",
     "onnxruntime",
     "onnxscript",
+    "psutil",
     "pytest",
     "tensorrt_rtx",
+    "tifffile",
     "tqdm",
 ]
 # As on a machine with a bare checkout and six packages.

@@ -1,6 +1,9 @@
 import re
+from unittest import mock
 
 import pytest
+from cuda.bindings import nvrtc
+from cuda.pathfinder import DynamicLibNotFoundError
 
 from ofr_sdk.plugins import kernels, pixels
 from ofr_sdk.plugins.compiler import Variant, compile_cubin
@@ -34,6 +37,12 @@ def test_kernels_compile_with_everything_in_registers(architecture):
             r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill", log
         )
         assert usage == [("0", "0", "0")] * KERNELS.get(variant.source, 1), (variant, log)
+
+
+def test_a_missing_nvrtc_is_an_error_that_a_back_end_reports(monkeypatch):
+    monkeypatch.setattr(nvrtc, "nvrtcCreateProgram", mock.Mock(side_effect=DynamicLibNotFoundError))
+    with pytest.raises(CudaError, match="pip install nvidia-cuda-nvrtc"):
+        compile_cubin(pixels.VARIANT, 89)
 
 
 def test_a_failure_carries_the_compilers_message():

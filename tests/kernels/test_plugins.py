@@ -12,8 +12,8 @@ from support import kernel_checks as checks
 from support.bindings import trt
 from support.node_graphs import node_graph
 
+from ofr_sdk.engine.operators import ONNX_MODE
 from ofr_sdk.export.graphs.bodies import PLUGIN
-from ofr_sdk.export.live.kernels import MODES
 from ofr_sdk.plugins import kernels, tensorrt_plugins
 from ofr_sdk.plugins.driver import call
 
@@ -82,7 +82,7 @@ def test_scan_plugin_computes_what_the_standard_body_does(driver, rank, states, 
 @pytest.mark.parametrize(("mode", "padding"), checks.SAMPLINGS)
 def test_warp_plugin_computes_what_the_standard_body_does(driver, mode, padding, dtype):
     tensors = checks.warp_inputs((2, 3, 9, 14), dtype)
-    attributes = {"mode": MODES[mode], "padding_mode": padding}
+    attributes = {"mode": ONNX_MODE[mode], "padding_mode": padding}
     found = enqueue(create("FlowWarp", **attributes), tensors, driver)
     expected = standard_body("FlowWarp", tensors, **attributes)
     torch.testing.assert_close(found, expected, atol=2e-3, rtol=2e-3)

@@ -2,7 +2,8 @@
 
 from onnx import helper
 
-from ofr_sdk.export.graphs.bodies import DOMAIN, OPSET, PLUGIN, add_bodies
+from ofr_sdk.engine.operators import DOMAIN
+from ofr_sdk.export.graphs.bodies import OPSET, PLUGIN, add_bodies
 
 
 def node_graph(operator, arrays, **attributes):

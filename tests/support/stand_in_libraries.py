@@ -84,6 +84,7 @@ class StandInLibraries:
         for name in plans.MODULE_OF.values():
             modules[name] = module = types.ModuleType(name)
             vars(module).update(vars(rtx), get_plugin_registry=lambda: registry)
+            module.__version__ = "{}.{}.0".format(*requirements.OLDEST[name])
             module.Runtime = lambda logger: Runtime(self, logger)
         with ExitStack() as stack:
             for name, module in modules.items():

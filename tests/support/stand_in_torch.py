@@ -4,6 +4,7 @@ A captured graph is a list of the operators that ran, replayed on the same memor
 capture refuses to read a tensor's value or to take data from the host.
 """
 
+import gc
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from types import SimpleNamespace
@@ -58,6 +59,7 @@ def stand_in_torch(driver):
 
     @contextmanager
     def graph(cuda_graph, pool, stream, capture_error_mode):
+        assert not gc.isenabled(), "garbage may own device memory, which a capture cannot free"
         queue = driver.streams[stream.cuda_stream]
         cuda_graph.work = queue.capture = []
         try:

@@ -4,7 +4,8 @@
 a body that goes in order, which a CPU runs faster, as a function that no node calls.
 """
 
-SCAN = "SelectiveScan"
+from ofr_sdk.engine.operators import SCAN
+
 CPU_SCAN = "SelectiveLoop"
 
 

@@ -14,14 +14,15 @@ from ofr_sdk.backends.cache import PlanCache
 from ofr_sdk.backends.cuda.context import Context
 from ofr_sdk.backends.cuda.memory import DeviceMemory, DeviceTensor
 from ofr_sdk.backends.cuda.pixels import DevicePixels
-from ofr_sdk.backends.self_check import REVISION, probe_size, self_check
+from ofr_sdk.backends.self_check import REVISION, self_check
+from ofr_sdk.backends.sizes import probe_size
 from ofr_sdk.engine import Engine
 from ofr_sdk.engine.recurrence import Tensor, Tensors
 from ofr_sdk.errors import EngineError
+from ofr_sdk.pictures.view import Size
 from ofr_sdk.plugins.compiler import sources_digest
 from ofr_sdk.plugins.driver import call
 
-Size = tuple[int, int]
 Slots = dict[str, DeviceTensor]
 Launch = Callable[[Slots], Slots]
 """Queues a stage on these inputs, and returns new tensors that will hold its outputs."""

@@ -14,17 +14,16 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ofr_sdk.backends.cpu.scan import SCAN
 from ofr_sdk.backends.cuda.shapes import SHAPE_READERS, declared, tensor_specs
-from ofr_sdk.backends.self_check import probe_size
+from ofr_sdk.backends.sizes import probe_size
 from ofr_sdk.engine import Engine
 from ofr_sdk.engine.manifest import StageSpec, TensorSpec
+from ofr_sdk.engine.operators import SCAN
 from ofr_sdk.errors import BackendError
+from ofr_sdk.pictures.view import Size
 
 MAX_ELEMENTS = 2**31
 """Past it, TensorRT and ONNX Runtime may accept a graph, and then fail or index wrongly."""
-
-Size = tuple[int, int]
 
 
 @dataclass(frozen=True, eq=False)

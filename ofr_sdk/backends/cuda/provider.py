@@ -14,12 +14,13 @@ import onnxruntime as ort
 
 from ofr_sdk.backends import requirements
 from ofr_sdk.backends.cuda.context import Context
-from ofr_sdk.backends.cuda.device import DeviceRunner, Program, Size, Slots
+from ofr_sdk.backends.cuda.device import DeviceRunner, Program, Slots
 from ofr_sdk.backends.cuda.parts import Part, divide
 from ofr_sdk.backends.cuda.stages import DividedStage, Enqueue
 from ofr_sdk.engine import Engine
 from ofr_sdk.engine.manifest import StageSpec
 from ofr_sdk.errors import BackendError
+from ofr_sdk.pictures.view import Size
 from ofr_sdk.plugins.driver import call
 
 PROVIDER = "CUDAExecutionProvider"

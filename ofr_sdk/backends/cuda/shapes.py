@@ -11,8 +11,8 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from ofr_sdk.engine.manifest import TensorSpec
+from ofr_sdk.engine.operators import DOMAIN
 
-OUR_DOMAIN = "ofr"
 SHAPE_READERS = ("Shape", "Size")
 SMALL = 64
 """Elements. Arithmetic on shapes is followed through tensors no larger than this."""
@@ -34,7 +34,7 @@ def tensor_specs(model: onnx.ModelProto, inputs: Mapping[str, TensorSpec]) -> di
         read = [name for name in node.input if name]
         if not specs.keys() >= set(read):
             continue
-        if node.domain == OUR_DOMAIN:  # both of our operators give the like of their first input
+        if node.domain == DOMAIN:  # both of our operators give the like of their first input
             specs[node.output[0]] = specs[read[0]]
             continue
         known = {name: values[name] for name in read if name in values}

@@ -7,10 +7,11 @@ from typing import Protocol
 
 import numpy as np
 
-from ofr_sdk.backends.cuda.device import Launch, Size, Slots
+from ofr_sdk.backends.cuda.device import Launch, Slots
 from ofr_sdk.backends.cuda.memory import DeviceMemory, DeviceTensor
 from ofr_sdk.backends.cuda.parts import Division, Part, Scan
 from ofr_sdk.engine.manifest import StageSpec
+from ofr_sdk.pictures.view import Size
 from ofr_sdk.plugins import kernels
 
 Enqueue = Callable[[Slots, Slots], None]

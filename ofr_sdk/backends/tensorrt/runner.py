@@ -9,7 +9,7 @@ from typing import Any
 
 from ofr_sdk.backends.cache import PlanCache
 from ofr_sdk.backends.cuda.context import Context, Resource, find_gpu
-from ofr_sdk.backends.cuda.device import DeviceRunner, Program, Size, Slots
+from ofr_sdk.backends.cuda.device import DeviceRunner, Program, Slots
 from ofr_sdk.backends.cuda.parts import Part
 from ofr_sdk.backends.cuda.stages import DividedStage, Enqueue
 from ofr_sdk.backends.tensorrt.log import shared_log
@@ -17,6 +17,7 @@ from ofr_sdk.backends.tensorrt.plans import Plans
 from ofr_sdk.engine import Engine
 from ofr_sdk.engine.manifest import StageSpec
 from ofr_sdk.errors import BackendError
+from ofr_sdk.pictures.view import Size
 from ofr_sdk.plugins.tensorrt_plugins import register
 
 
@@ -28,7 +29,11 @@ class TensorRtRunner(DeviceRunner):
         super().__init__(engine, Context(device))
         trt = self.plans.trt
         with self.context.current():
-            self._runtime = trt.Runtime(shared_log(trt).logger)
+            try:
+                self._runtime = trt.Runtime(shared_log(trt).logger)
+            except TypeError as error:  # how the bindings report a null pointer
+                reason = shared_log(trt).first_error()
+                raise BackendError(f"the {backend} back end does not start: {reason}") from error
             if backend == "tensorrt":
                 register(trt)
 
