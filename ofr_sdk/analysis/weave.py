@@ -109,7 +109,7 @@ def shows_edges(size: tuple[int, int], box: Box) -> bool:
 
 
 def edge_move(a: np.ndarray, b: np.ndarray, box: Box) -> np.ndarray:
-    """The move of the perforations and the frame's edge, between two lumas of the whole frame.
+    """The move of the perforations and the frame's edge, between `smoothed` lumas of the frame.
 
     `box` is the picture area, for which `shows_edges` holds. A part of the pose that they do not
     show is NaN.
@@ -119,6 +119,7 @@ def edge_move(a: np.ndarray, b: np.ndarray, box: Box) -> np.ndarray:
     if not margins.size:
         margins = np.vstack([a[:y], a[y + height :]])
     blank = median(margins[::4, ::4])
+    # A sharp edge that was clipped without smoothing would snap to whole pixels.
     a, b = (np.clip(luma, blank - _EDGE_CONTRAST, blank + _EDGE_CONTRAST) for luma in (a, b))
     centres = _most_detailed(a, _edge_centres(a.shape, box))
     start = np.tile(_rough_move(a, b, box), (len(centres), 1))

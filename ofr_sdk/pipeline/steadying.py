@@ -138,7 +138,7 @@ def _reduced_frame(view: View) -> tuple[Size, Box]:
 
 def _whole_luma(pixels: Pixels, samples: Samples, view: View) -> np.ndarray:
     luma = pixels.unpack(samples, View.of(view.frame, view.scale, view.by_field, view.subsampling))
-    return reduce(unfold(luma[0]) if view.by_field else luma[0], _further(view))
+    return smoothed(reduce(unfold(luma[0]) if view.by_field else luma[0], _further(view)))
 
 
 def _tracks(a: np.ndarray, b: np.ndarray, flows: Flows, view: View, gap: int) -> Tracks:
