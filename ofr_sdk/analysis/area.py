@@ -21,6 +21,7 @@ _SMALLEST = 32  # pixels a side; a smaller picture is taken whole
 _CONTRAST = 0.04  # a frame with a smaller range of levels shows nothing, as at the start of a fade
 _LONE_STEP = 0.7  # the share of an edge that must show, if no other edge bears it out
 _THIN = 0.05  # the share of the frame's width or height up to which a plain border may stand alone
+_WEAVE = 0.01  # the same share, by which weave moves an edge
 _AGREEMENT = 0.04  # the same share, by which opposite bars, or a shot's frames, may differ
 
 
@@ -79,7 +80,9 @@ def around_all(stretches: Iterable[Sequence[np.ndarray]], size: Size) -> Box | N
         is_picture = np.abs(levels - np.median(levels)) > _CONTRAST
         counts = is_picture[:, None] | (usual - insets < _AGREEMENT * extents)
         insets = np.where(counts, insets, usual)
-    left, top, right, bottom = insets.min(0).tolist()
+    # Where stretches differ only by their weave, the innermost edge hides the border in all.
+    weaving = insets <= insets.min(0) + _WEAVE * extents
+    left, top, right, bottom = (insets * weaving).max(0).tolist()
     return left, top, size[1] - left - right, size[0] - top - bottom
 
 

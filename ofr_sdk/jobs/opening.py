@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from ofr_sdk.media.reading.sound import add_sound
 from ofr_sdk.media.reading.source import Source
 from ofr_sdk.media.reading.video import VideoSource
 from ofr_sdk.media.timing import standard_rate
+
+_CREDIT = re.compile(r"restored by ofr-sdk \S+ \([ -~]+? [0-9a-f]{8}\)")
 
 
 def open_source(path: Path, options: Options, threads: int) -> Source:
@@ -41,8 +44,17 @@ def open_source(path: Path, options: Options, threads: int) -> Source:
 
 
 def sign(source: Source, restorer: Restoring) -> None:
-    """Have the output say that it was restored, and by what. A plain copy says nothing."""
-    if not restorer.copies:
-        engine = restorer.engine
-        named = f"{Path(engine.name).stem} {engine.sha256[:8]}"
-        source.reel = replace(source.reel, credit=f"restored by ofr-sdk {__version__} ({named})")
+    """Have the output say that it was restored, and by what. A copy says what its source says."""
+    if restorer.copies:
+        credit = _credit_of(source)
+    else:
+        named = f"{Path(restorer.engine.name).stem} {restorer.engine.sha256[:8]}"
+        credit = f"restored by ofr-sdk {__version__} ({named})"
+    source.reel = replace(source.reel, credit=credit)
+
+
+def _credit_of(source: Source) -> str | None:
+    """The last credit in a video's tags, or in a first frame's file, where it is plain text."""
+    texts = [source.files[0].read_text("latin-1")] if source.sequence else source.tags.values()
+    credits = _CREDIT.findall("\n".join(texts))
+    return credits[-1] if credits else None

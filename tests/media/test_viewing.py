@@ -74,6 +74,9 @@ def test_a_restorer_drops_repeats_too_and_says_that_it_restored(transfer, copy, 
         assert made.tag(tag).startswith("restored by ofr-sdk") and "fast" in made.tag(tag)
     with pytest.raises(SettingError, match="video"):
         copy(transfer[0], tmp_path / "frames", drop_repeats=True)
+    copy(tmp_path / "a.mkv", tmp_path / "tiffs", frames=(0, 2))
+    copy(tmp_path / "tiffs", tmp_path / "b.mkv")
+    assert Probe(tmp_path / "b.mkv").tag("restored_by") == made.tag("comment")
 
 
 @settings(derandomize=True, max_examples=100)
