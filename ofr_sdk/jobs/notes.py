@@ -20,7 +20,10 @@ def header_losses(source: Source, encoding: Encoding) -> list[str]:
         return []
     if codec == reel.still_codec:
         pixels = source.extras[1:] if encoding.viewing.crop else ()  # the first is the header
-        return [f"a crop does not keep {', '.join(pixels)}"] if pixels else []
+        notes = [f"a crop does not keep {', '.join(pixels)}"] if pixels else []
+        if reel.rate_is == "given" and codec in ("tiff", "png"):
+            notes.append(f"{codec} does not hold the frame rate that --fps gives")
+        return notes
     unnamed = reel.colour.color_primaries == UNSPECIFIED and not reel.profile
     properties = {
         "the primaries": reel.chromaticities and unnamed and codec not in ("tiff", "exr"),

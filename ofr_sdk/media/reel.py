@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, Literal
@@ -100,9 +99,3 @@ class Reel:
 def fraction(value: Any) -> Fraction | None:
     """PyAV 18 gives a Fraction or None; 19 gives an AVRational, which is 0 when unset."""
     return Fraction(value.numerator, value.denominator) if value else None
-
-
-def display_matrix_of(frame: av.VideoFrame) -> tuple[int, ...] | None:
-    """How a decoded frame is to be turned or mirrored for showing."""
-    matrix = frame.side_data.get("DISPLAYMATRIX")
-    return struct.unpack("9i", bytes(matrix)) if matrix else None

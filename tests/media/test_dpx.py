@@ -135,6 +135,21 @@ def test_a_kind_that_is_not_read_is_named(tmp_path, code, at, value, kind):
         stills.read(path)
 
 
+def test_a_stated_order_of_samples_is_obeyed_or_named(tmp_path):
+    def stating(direction, pixels, bits):
+        path = stills.dpx(tmp_path / "a.dpx", {50: pixels}, bits)
+        return patch(patch(path, "8s", 8, b"V2.0HDR"), "B", 668, direction)
+
+    pixels = noise(10, 4, 6, 3)
+    for direction, wanted in (1, pixels), (0, pixels[..., ::-1]):
+        path = stating(direction, pixels, 10)
+        assert np.array_equal(stills.read(path), wanted)
+        assert rewritten(path) == path.read_bytes()
+    assert np.array_equal(stills.read(stating(1, pixels, 16)), pixels)
+    with pytest.raises(MediaError, match=r"in reverse.* is not read"):
+        stills.read(stating(0, pixels, 16))
+
+
 @pytest.mark.parametrize("lost", [1, 5, 40])
 def test_a_short_file_is_not_taken_for_rows_that_run_on(tmp_path, lost):
     path = stills.dpx(tmp_path / "a.dpx", {6: noise(10, 30, 16, 1)}, 10)
@@ -165,7 +180,7 @@ def test_no_timecode_or_rate_is_invented(more, copy, tmp_path):
 def test_cineon_becomes_log_dpx(copy, tmp_path, order, channels):
     pixels = noise(10, 21, 36, channels)
     path = stills.cineon(tmp_path / "in/scan.0001.cin", pixels, order)
-    assert channels == 1 or np.array_equal(np.rint(stills.shown(path) * 1023), pixels)
+    assert np.array_equal(np.rint(stills.shown(path) * 1023), pixels)
     copy(path.parent, tmp_path / "out")
     output = tmp_path / "out/scan.0001.dpx"
     assert np.array_equal(np.rint(stills.shown(output) * 1023), pixels)

@@ -1,5 +1,6 @@
 """Film that comes in several files is put together, and what a file lacks is named."""
 
+import os
 import shutil
 
 import av
@@ -45,6 +46,12 @@ def test_a_batch_takes_a_title_once_and_a_missing_part_is_an_error(more, copy, t
         copy(disc / "VTS_01_1.VOB", tmp_path / "out.mkv")
 
 
+def test_a_first_part_under_another_name_is_to_be_joined(more, copy, tmp_path):
+    part = shutil.copy(more / "vob_split/VTS_01_1.VOB", tmp_path / "film_1.mpg")
+    with pytest.raises(MediaError, match="join the parts first"):
+        copy(part, tmp_path / "out.mkv")
+
+
 @pytest.mark.parametrize("name", ["later.vob", "h264.ts", "mpeg2.ts"])
 def test_frames_that_cannot_be_decoded_at_the_start_are_counted(more, copy, tmp_path, name):
     source = tmp_path / name
@@ -82,6 +89,19 @@ def test_a_reels_wav_is_its_sound_if_it_is_as_long(more, copy, tmp_path):
     tone(reel / "reel.wav", 1)
     assert "reel.wav is left out: reel.wav lasts 1.00 s" in said(copy(reel, tmp_path / "b.mkv"))
     assert not Probe(tmp_path / "b.mkv").others
+
+
+@pytest.mark.parametrize("name", ["reel.flac", "../reel.wav", "../scan.wav"])
+def test_other_sound_near_a_reel_is_named(more, copy, tmp_path, name):
+    reel = shutil.copytree(more / "dpx_with_wav", tmp_path / "scan")
+    (reel / "reel.wav").rename(reel / name)
+    assert f"{name} is left out" in said(copy(reel, tmp_path / "a.mkv"))
+
+
+def test_a_wav_that_is_cut_short_is_not_taken_for_the_reels_sound(more, copy, tmp_path):
+    reel = shutil.copytree(more / "dpx_with_wav", tmp_path / "reel")
+    os.truncate(reel / "reel.wav", 4000)
+    assert "reel.wav is left out" in said(copy(reel, tmp_path / "a.mkv"))
 
 
 def test_added_sound_starts_with_the_picture_and_follows_an_excerpt(cases, tmp_path):

@@ -15,6 +15,7 @@ from support.ffmpeg import Probe, ffmpeg, frame_files, make, pictures, samples
 from support.stills import noise, ramp
 
 from ofr_sdk import MediaError, Restorer
+from ofr_sdk.media.formats.exif import stating
 from ofr_sdk.media.reading.images import SequenceSource
 
 ADOBE = imagecodecs.cms_profile("adobergb")
@@ -58,6 +59,40 @@ def test_every_orientation_is_seen_upright(copy, tmp_path, suffix, orientation):
         assert output.read_bytes() == source.read_bytes()
     else:
         assert np.abs(stills.shown(output) * 255 - wanted).max() <= (7 if suffix == "jpg" else 0.01)
+
+
+@pytest.mark.parametrize("orientation", [4, 6])
+def test_exr_and_jpeg_2000_are_seen_upright(copy, tmp_path, orientation):
+    source = stills.save(tmp_path / "a.exr", ramp(), "half", Orientation=orientation)
+    wanted = stills.shown(source)
+    for name in "b.exr", "b.tif":
+        copy(source, tmp_path / name)
+        assert np.array_equal(stills.shown(tmp_path / name), wanted)
+    Image.fromarray(np.rint(ramp() * 255).astype("u1")).save(source := tmp_path / "a.jp2")
+    box = b"uuidJpgTiffExif->JP2" + stating(orientation)
+    source.write_bytes(source.read_bytes() + (len(box) + 4).to_bytes(4) + box)
+    assert np.abs(stills.read(source) / 255 - wanted).max() < 0.003
+
+
+@pytest.mark.parametrize("corner", range(4))
+def test_tga_is_seen_upright_from_any_corner(tmp_path, corner):
+    Image.fromarray(noise(8, 5, 7, 3).astype("u1")).save(path := tmp_path / "a.tga")
+    stills.patch(path, "B", 17, corner << 4)
+    assert np.array_equal(stills.read(path), Image.open(path))
+
+
+def test_a_video_of_pngs_with_a_profile_keeps_its_rotation(copy, tmp_path):
+    Image.fromarray(noise(8, 16, 24, 3).astype("u1")).save(tmp_path / "a.png", icc_profile=ADOBE)
+    ffmpeg("-i", tmp_path / "a.png", "-c", "copy", tmp_path / "a.mov")
+    with av.open(str(tmp_path / "a.mov")) as old, av.open(str(tmp_path / "b.mov"), "w") as new:
+        stream = new.add_stream_from_template(old.streams.video[0])
+        stream.set_display_matrix((0, 2**16, 0, -(2**16), 0, 0, 0, 0, 2**30))
+        packet = next(old.demux())
+        packet.stream = stream
+        new.mux(packet)
+    copy(tmp_path / "b.mov", tmp_path / "out", codec="dpx")
+    seen = stills.read(*frame_files(tmp_path / "out"))
+    assert np.array_equal(seen, np.rot90(stills.read(tmp_path / "a.png"), -1))
 
 
 @pytest.mark.parametrize("codec", ["dpx", "tiff", "png", "exr"])
@@ -149,6 +184,47 @@ def test_signed_tiff_is_refused_by_name(copy, tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.ones((8, 8), "int16"))
     with pytest.raises(MediaError, match=r"signed.* is not read"):
         copy(tmp_path / "a.tif", tmp_path / "out.mkv")
+
+
+@pytest.mark.parametrize(("real", "named"), [("png", "jpg"), ("jpg", "png"), ("dpx", "cin")])
+def test_a_picture_with_the_wrong_extension_is_not_called_damaged(tmp_path, real, named):
+    path = stills.save(tmp_path / f"a.{real}", ramp(), "uint8").rename(tmp_path / f"a.{named}")
+    with pytest.raises(MediaError, match=f"is really a .{real} file"):
+        stills.read(path)
+
+
+def test_an_animated_png_is_not_taken_for_one_picture(copy, tmp_path):
+    path = make(tmp_path / "a.png", "-f", "apng", frames=3)
+    with pytest.raises(MediaError, match="animated"):
+        stills.read(path)
+    assert len(copy(path.rename(tmp_path / "a.apng"), tmp_path / "a.mkv")["frames"]) == 3
+
+
+def test_a_given_rate_that_tiff_cannot_hold_is_named_and_the_old_one_goes(copy, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", noise(16, 8, 8, 3), extratags=[(51044, "2i", 1, (25, 1))])
+    notes = copy(tmp_path / "a.tif", tmp_path / "b.tif", fps=18)["notes"]
+    assert any("--fps" in note for note in notes)
+    rates = [SequenceSource(tmp_path / name).reel.rate_is for name in ("a.tif", "b.tif")]
+    assert rates == ["stored", "assumed"]
+
+
+@pytest.mark.parametrize("kind", ["lines", "tiles", "parts"])
+def test_an_exr_that_is_cut_anywhere_prints_nothing(tmp_path, capfd, kind):
+    tiles = OpenEXR.TileDescription()
+    tiles.xSize = tiles.ySize = 16
+    header = {"type": OpenEXR.tiledimage, "tiles": tiles} if kind != "lines" else {}
+    grey = np.ascontiguousarray(ramp()[..., 0])
+    parts = [OpenEXR.Part({}, {"Z": grey}, "z")] * (kind == "parts")
+    OpenEXR.File([*parts, OpenEXR.Part(header, {"Y": grey}, "y")]).write(
+        str(path := tmp_path / "a.exr")
+    )
+    whole = path.read_bytes()
+    assert np.array_equal(stills.read(path)[..., 0], grey)
+    for end in range(len(whole) - 1, 4, -7):
+        path.write_bytes(whole[:end])
+        with pytest.raises(MediaError, match="cut short"):
+            stills.read(path)
+    assert capfd.readouterr() == ("", "")
 
 
 def test_profile_and_resolution_go_wherever_they_can(more, copy, tmp_path):

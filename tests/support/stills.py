@@ -47,7 +47,7 @@ def read(path):
     return np.dstack(planes(path))
 
 
-def packed(runs, bits, packing, order, grey):
+def packed(runs, bits, packing, order, from_bottom):
     """Each run of samples as bytes, as SMPTE ST 268 lays them out."""
     for run in map(np.ndarray.tolist, runs):
         if bits in (8, 16) or (bits == 12 and packing):
@@ -56,7 +56,7 @@ def packed(runs, bits, packing, order, grey):
             continue
         if packing:
             run += [0] * (-len(run) % 3)
-            shifts = [s + 2 * (packing == 1) for s in ((0, 10, 20) if grey else (20, 10, 0))]
+            shifts = [s + 2 * (packing == 1) for s in (0, 10, 20)[:: 1 if from_bottom else -1]]
             threes = (run[at : at + 3] for at in range(0, len(run), 3))
             words = [sum(v << s for v, s in zip(three, shifts, strict=True)) for three in threes]
         else:
@@ -104,9 +104,7 @@ def cineon(path, pixels, order=">", orientation=0):
         struct.pack_into(order + "xBBxII", header, 196 + 28 * at, at + 1, 10, width, height)
     struct.pack_into(order + "f", header, 1072, 18)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(
-        header + b"".join(packed(pixels.reshape(height, -1), 10, 1, order, channels == 1))
-    )
+    path.write_bytes(header + b"".join(packed(pixels.reshape(height, -1), 10, 1, order, False)))
     return path
 
 

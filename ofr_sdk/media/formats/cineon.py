@@ -19,7 +19,6 @@ from ofr_sdk.media.formats.raster import (
 )
 from ofr_sdk.media.formats.still import Still, check_sides, stated_rate, unread
 
-_ORDERS = {b"\x80\x2a\x5f\xd7": ">", b"\xd7\x5f\x2a\x80": "<"}
 # Byte offsets of fields. Each further channel's depth and size are `_CHANNEL_BYTES` later.
 _DATA_OFFSET, _ORIENTATION, _DEPTH, _INTERLEAVE, _FILM_RATE = 4, 192, 198, 680, 1072
 _CHANNEL_BYTES, _GENERIC, _STANDARD = 28, 1024, 2048
@@ -37,8 +36,6 @@ _MOST_PADDING = 2**16
 def read(path: Path) -> Still:
     with path.open("rb", buffering=0) as file:
         header = file.read(_STANDARD)
-        if header[:4] not in _ORDERS:
-            raise MediaError(f"{path} is not a Cineon file")
         if len(header) < _GENERIC:
             raise MediaError(f"{path} is cut short")
         raster = _raster(path, header)
@@ -57,7 +54,7 @@ def read(path: Path) -> Still:
 
 
 def _raster(path: Path, header: bytes) -> Raster:
-    order, channels = _ORDERS[header[:4]], header[_ORIENTATION + 1]
+    order, channels = ">" if header[0] == 0x80 else "<", header[_ORIENTATION + 1]
     if channels not in (1, 3, 4):
         raise unread(path, f"holds {channels} channels")
     (bits, width, height), *others = {

@@ -16,7 +16,8 @@ from ofr_sdk.pictures.samples import MAX_SIDE
 
 _JFIF = re.compile(rb"JFIF\0..([\x01\x02])(....)", re.DOTALL)
 _EXIF, _PROFILE, _START_OF_SCAN = b"Exif\0\0", b"ICC_PROFILE\0", 0xDA
-# JPEG 2000's boxes for a profile, and for the resolution at which it was captured or is shown.
+# JPEG 2000's boxes for Exif, a profile, and the resolution at which it was captured or is shown.
+_EXIF_BOX = re.compile(rb"uuidJpgTiffExif->JP2(Exif\0\0)?")
 _PROFILE_BOX = re.compile(rb"(....)colr[\x02\x03]..", re.DOTALL)
 _RESOLUTION_BOX = re.compile(rb"\0\0\0\x12res[cd](.{10})", re.DOTALL)
 
@@ -28,6 +29,8 @@ def read(path: Path, codec: str) -> Still:
     context = av.CodecContext.create(codec, "r")
     assert isinstance(context, av.VideoCodecContext)
     stored = _decoded(path, packet, context)
+    if codec == "png" and png.is_animated(data):  # FFmpeg has given its first frame
+        raise MediaError(f"{path} is an animated PNG; named .apng, it is read as a video")
     check_sides(path, stored.height, stored.width)
     still = Still(frame := usable(path, stored))
     if frame.format.name != stored.format.name:
@@ -77,6 +80,8 @@ def _jpeg(still: Still, data: memoryview) -> None:
 
 def _jpeg2000(still: Still, data: memoryview) -> None:
     still.extras.append("the JPEG 2000 files' other tags")
+    if found := _EXIF_BOX.search(data):
+        still.orientation = exif.orientation_in(data[found.end() :])
     if not (boxes := re.search(rb"(....)jp2h", data[:1024], re.DOTALL)):
         return
     data = data[boxes.start() :][: int.from_bytes(boxes[1])]

@@ -108,7 +108,7 @@ def _new_header(reel: Reel) -> Header:
     header = Header(b"SDPX".ljust(STANDARD, b"\0"))
     for start, end in _NUMERIC:
         header.data[start:end] = b"\xff" * (end - start)
-    header.set("8s4x4I", 8, b"V2.0", 1, GENERIC, STANDARD - GENERIC, 0)
+    header.set("8s4x4I", at.VERSION, b"V2.0", 1, GENERIC, STANDARD - GENERIC, 0)
     header.set("7s", at.CREATOR, b"" if reel.credit else b"ofr-sdk")
     for place, codes, tag in (
         (at.TRANSFER, _TRANSFERS, reel.colour.color_trc),
@@ -132,6 +132,8 @@ def _afresh(header: Header, components: Components, reel: Reel) -> Parts:
         header.set("I", at.INDUSTRY_SIZE, STANDARD - GENERIC)
         header.set("I", at.TIMECODE, packed_timecode(reel.timecode) or UNDEFINED)
     _restate(header, reel)
+    if header.states_direction:
+        header.set("8s", at.VERSION, b"V2.0")
     halved = reel.layout.subsampling == (1, 2)
     descriptor, group = next(
         (descriptor, group)
@@ -141,7 +143,7 @@ def _afresh(header: Header, components: Components, reel: Reel) -> Parts:
     bits, offset = reel.layout.bits or 32, len(header.data)
     packing = FILLED_HIGH if bits in (10, 12) else PACKED
     raster = Raster(offset, reel.width, reel.height, group, bits, header.order, packing)
-    raster = replace(raster, stride=aligned(raster.row_bytes))
+    raster = replace(raster, stride=aligned(raster.row_bytes), from_top=header.from_top(group))
     header.set("I", at.DATA_OFFSET, offset)
     header.set("I", at.FILE_SIZE, offset + raster.size)
     header.set("HIII", at.ELEMENTS, 1, reel.width, reel.height, 0)

@@ -14,6 +14,7 @@ from ofr_sdk.media.formats.still import check_sides, unread
 
 # Byte offsets of fields.
 DATA_OFFSET, FILE_SIZE, INDUSTRY_SIZE, CREATOR, ORIENTATION, ELEMENTS = 4, 16, 28, 160, 768, 770
+VERSION, DIRECTION = 8, 668
 SIZE, DEVICE, ASPECT, FILM_RATE, TIMECODE, VIDEO_RATE = 772, 1556, 1628, 1724, 1920, 1940
 # Those of the first image element. Each further element's are `ELEMENT_BYTES` later.
 SIGN, LOW_CODE, HIGH_CODE, DESCRIPTOR, TRANSFER, COLORIMETRY = 780, 784, 792, 800, 801, 802
@@ -71,6 +72,17 @@ class Header:
         count = self.get("H", ELEMENTS)
         return count if 1 <= count <= 8 else 1
 
+    def from_top(self, group: str) -> bool:
+        """Whether samples run from the top of a word down.
+
+        ST 268-2 has a field for it. Before that, colour's did and grey's did not.
+        """
+        return self.data[DIRECTION] == 1 if self.states_direction else len(group) > 1
+
+    @property
+    def states_direction(self) -> bool:
+        return self.data.startswith(b"V2.0HDR", VERSION) and self.data[DIRECTION] in (0, 1)
+
     @property
     def names_a_writer_that_runs_on(self) -> bool:
         return any(self.data.startswith(name, at) for at, name in _RUNNING_ON)
@@ -79,8 +91,6 @@ class Header:
 def parse(path: Path, file: BinaryIO) -> tuple[Header, list[Raster]]:
     """The header, as far as `STANDARD`, and the rasters that make up the picture."""
     start = file.read(STANDARD)
-    if start[:4] not in (b"SDPX", b"XPDS"):
-        raise MediaError(f"{path} is not a DPX file")
     if len(start) < GENERIC:
         raise MediaError(f"{path} is cut short")
     header = Header(start)
@@ -132,7 +142,13 @@ def _stated(path: Path, header: Header, element: int, group: str) -> Raster:
     if offset < GENERIC:
         raise MediaError(f"{path} is damaged: its header puts the picture at byte {offset}")
     packing = _PACKINGS.get(packing, FILLED_HIGH)
-    return Raster(offset, width, height, group, bits, header.order, packing)
+    from_top = header.from_top(group)
+    if header.states_direction and bits <= 16 and (bits != 10 or packing == PACKED):
+        # Packed samples are read from the bottom of each word, and others in the file's order.
+        usual = header.order == ">" and (bits in (8, 16) or packing != PACKED)
+        if from_top != usual:
+            raise unread(path, f"holds each word's {bits}-bit samples in reverse (ST 268-2)")
+    return Raster(offset, width, height, group, bits, header.order, packing, from_top=from_top)
 
 
 def _located(

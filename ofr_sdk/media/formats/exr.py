@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import io
+import os
 from collections.abc import Iterable
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import av
 import cv2
@@ -14,7 +15,9 @@ import numpy as np
 import OpenEXR
 
 from ofr_sdk.errors import MediaError
+from ofr_sdk.media import orientation
 from ofr_sdk.media.colours import chromaticities_of
+from ofr_sdk.media.formats.raster import components_of
 from ofr_sdk.media.formats.still import (
     Parts,
     Still,
@@ -30,7 +33,8 @@ from ofr_sdk.media.reel import Reel
 from ofr_sdk.media.timing import packed_timecode
 from ofr_sdk.pictures.video import BT709, LINEAR, MATRICES
 
-_MAGIC = b"\x76\x2f\x31\x01"
+_MULTIPART = 0x1000
+_ORIENTATION = "Orientation"  # OpenImageIO's attribute, in TIFF's numbers
 _LOSSLESS = "NO", "RLE", "ZIPS", "ZIP", "PIZ", "HTJ2K256", "HTJ2K32", "ZSTD"
 _LUMA_CHROMA = ["Y", "RY", "BY"]
 _MOST_SAMPLES = 2**30
@@ -42,8 +46,9 @@ Header = dict[str, Any]
 
 
 def read(path: Path) -> Still:
-    number, names = _picture(path, _opened(path, header_only=True).parts)
-    parts = _opened(path).parts
+    outline = _outline(path)
+    number, names = _picture(path, outline)
+    parts = _whole(path, outline)
     header, channels = parts[number].header, parts[number].channels
     planes = [channels[name].pixels for name in names]
     if any(plane.dtype.kind != "f" for plane in planes):
@@ -72,11 +77,8 @@ def read(path: Path) -> Still:
 
 def encode(frame: av.VideoFrame, reel: Reel, source: Path | None) -> Parts:
     """The file for a frame. All of `source`, if that is an EXR file too, is kept around it."""
-    planes = views_of(frame)
-    names = [*"RGBA"[: len(planes)]] if len(planes) > 2 else [*"YA"[: len(planes)]]
-    parts = [(_new_header(reel), dict(zip(names, planes, strict=True)))]
-    if source:
-        parts = _within(source, parts[0][1], reel)
+    picture = components_of(frame)
+    parts = _within(source, picture) if source else [(_new_header(reel), picture)]
     for header, _ in parts:
         if reel.credit:
             header["software"] = credited(str(header.get("software", "")), reel.credit)
@@ -91,19 +93,60 @@ def encode(frame: av.VideoFrame, reel: Reel, source: Path | None) -> Parts:
     return [data.getbuffer()]
 
 
-def _opened(path: Path, header_only: bool = False) -> Any:
+def _outline(path: Path) -> list[Any]:
+    """The file's parts, with their headers but no pixels."""
     with path.open("rb") as file:
-        if file.read(len(_MAGIC)) != _MAGIC:
-            raise MediaError(f"{path} is not an EXR file")
-        file.seek(0)
-        try:
-            opened = OpenEXR.File(file, True, header_only, 0)
-        except (RuntimeError, ValueError, OverflowError) as error:
-            raise MediaError(f"{path} is cut short, or its header is damaged") from error
-    # A part whose pixels cannot be read is left out, and no error is raised.
-    if not header_only and len(opened.parts) < len(_opened(path, header_only=True).parts):
-        raise MediaError(f"{path} is cut short, or fails its checksum")
-    return opened
+        return _parts(path, file, header_only=True)
+
+
+def _whole(path: Path, outline: list[Any]) -> list[Any]:
+    """The file's parts, with their pixels."""
+    with path.open("rb") as file:
+        # OpenEXR would find this too, but it prints what it finds, and cannot be told not to.
+        if _is_cut_short(file, outline):
+            raise MediaError(f"{path} is cut short")
+        parts = _parts(path, file, header_only=False)
+    if len(parts) < len(outline):  # it leaves out a part that it cannot decode, and raises nothing
+        raise MediaError(f"{path} fails its checksum")
+    return parts
+
+
+def _parts(path: Path, file: BinaryIO, header_only: bool) -> list[Any]:
+    file.seek(0)
+    try:
+        return list(OpenEXR.File(file, True, header_only, 0).parts)
+    except (RuntimeError, ValueError, OverflowError) as error:
+        raise MediaError(f"{path} is cut short, or its header is damaged") from error
+
+
+def _is_cut_short(file: BinaryIO, outline: list[Any]) -> bool:
+    """Whether the table of chunks is unfilled, or its last chunk runs past the file's end."""
+
+    def number(size: int) -> int:
+        return int.from_bytes(file.read(size), "little")
+
+    def text() -> bytes:
+        return bytes(iter(lambda: number(1), 0))
+
+    length = file.seek(0, os.SEEK_END)
+    file.seek(4)  # to the flags
+    is_multipart = bool(number(4) & _MULTIPART)
+    for _ in range(len(outline) + is_multipart):  # several headers end with an empty one
+        while text():  # an attribute's name, and then its type, size and value
+            text()
+            file.seek(number(4), os.SEEK_CUR)
+    first, last = length, 0
+    while file.tell() < first:  # the table ends where the first chunk begins
+        offset = number(8)
+        if offset >= length:
+            return True
+        if offset < file.tell():  # padding, or an entry that was never filled
+            break
+        first, last = min(first, offset), max(last, offset)
+    file.seek(last)
+    part = outline[min(number(4 * is_multipart), len(outline) - 1)]
+    file.seek(16 if part.type() == OpenEXR.tiledimage else 4, os.SEEK_CUR)  # where it is shown
+    return not last or file.tell() + 4 + number(4) > length
 
 
 def _picture(path: Path, parts: list[Any]) -> tuple[int, list[str]]:
@@ -129,6 +172,7 @@ def _picture(path: Path, parts: list[Any]) -> tuple[int, list[str]]:
 
 
 def _describe(still: Still, header: Header) -> None:
+    still.orientation = orientation.known(header.get(_ORIENTATION))
     still.pixel_shape = stated_shape(header["pixelAspectRatio"], 1)
     if isinstance(rate := header.get("framesPerSecond"), Fraction):
         still.rate = stated_rate(float(rate))
@@ -160,14 +204,14 @@ def _new_header(reel: Reel) -> Header:
     return header
 
 
-def _within(
-    source: Path, picture: dict[str, np.ndarray], reel: Reel
-) -> list[tuple[Header, dict[str, Any]]]:
+def _within(source: Path, picture: dict[str, np.ndarray]) -> list[tuple[Header, dict[str, Any]]]:
     """The parts of `source`, with `picture` in the place of its own."""
-    parts = _opened(source, header_only=True).parts
+    parts = _outline(source)
     number, names = _picture(source, parts)
     header = _lasting(parts[number].header)
-    if _shape(header["displayWindow"]) != (reel.height, reel.width):  # it is cropped
+    turn = orientation.known(header.get(_ORIENTATION))
+    picture = {name: orientation.as_stored(plane, turn) for name, plane in picture.items()}
+    if _shape(header["displayWindow"]) != next(iter(picture.values())).shape:  # it is cropped
         del header["displayWindow"], header["dataWindow"]
         return [(header, picture)]
     if names[:3] != _LUMA_CHROMA:
@@ -175,7 +219,7 @@ def _within(
     alone = len(parts) == 1 and len(parts[0].header["channels"]) == len(names)
     if alone and np.array_equal(header["dataWindow"], header["displayWindow"]):
         return [(header, picture)]
-    kept = [(_lasting(part.header), dict(part.channels)) for part in _opened(source).parts]
+    kept = [(_lasting(part.header), dict(part.channels)) for part in _whole(source, parts)]
     channels, (shown, stored) = kept[number][1], _overlap(header)
     planes = [channels.pop(name).pixels for name in names]
     if names[:3] == _LUMA_CHROMA:

@@ -43,6 +43,10 @@ def describe(still: Still, data: memoryview) -> None:
             still.extras = ["the PNG files' text and Exif"]
 
 
+def is_animated(data: memoryview) -> bool:
+    return any(name == b"acTL" and int.from_bytes(held[:4]) > 1 for name, held in _chunks(data))
+
+
 def lasting_chunks(source: Path) -> tuple[list[Chunk], int]:
     """What a source says of its picture, and the orientation that this includes."""
     kept = [chunk for chunk in _chunks(memoryview(source.read_bytes())) if chunk[0] in _LASTING]

@@ -45,6 +45,8 @@ class Raster:
     packing: int = FILLED_HIGH
     stride: int = RUN_ON
     """Bytes from the start of one row to the start of the next."""
+    from_top: bool = True
+    """Whether the first of the three 10-bit samples that fill a word is at its top."""
 
     @property
     def count(self) -> int:
@@ -113,9 +115,9 @@ class Raster:
 
     @property
     def _shifts(self) -> list[int]:
-        """Of three 10-bit samples in a word: colour from the top down, grey from the bottom up."""
+        """Of the three 10-bit samples that fill a word."""
         low = 2 if self.packing == FILLED_HIGH else 0
-        return [low, low + 10, low + 20][:: 1 if len(self.group) == 1 else -1]
+        return [low, low + 10, low + 20][:: -1 if self.from_top else 1]
 
     def _bytes_for(self, samples: int) -> int:
         if not self._shares_words:
@@ -193,7 +195,7 @@ class Raster:
         return stream[:, : WORD * words].view("<u4")
 
     def _filled(self, thirds: Sequence[np.ndarray]) -> np.ndarray:
-        top, *others = thirds if len(self.group) > 1 else thirds[::-1]
+        top, *others = thirds if self.from_top else thirds[::-1]
         words = top.astype(np.uint32)
         for third in others:
             words <<= 10

@@ -35,7 +35,6 @@ from ofr_sdk.media.formats.still import (
 from ofr_sdk.media.reel import Reel
 from ofr_sdk.media.timing import unpacked_timecode
 
-_MAGIC = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 SOFTWARE, WHITE_POINT, PRIMARIES, PROFILE = 305, 318, 319, 34675
 _DNG_VERSION, _TIMECODE, _RATE, _EXIF = 50706, 51043, 51044, 34665
 _RAW = PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW
@@ -78,7 +77,8 @@ def encode(frame: av.VideoFrame, reel: Reel, source: Path | None) -> Parts:
         resolution, options["resolutionunit"] = reel.pixel_shape.as_integer_ratio()[::-1], "none"
     if source:
         with _opened(source) as (page, _):
-            turn, tags = _orientation(page), _lasting_tags(page)
+            turn = _orientation(page)
+            tags = [t for t in _lasting_tags(page) if t[0] != _RATE or reel.rate_is != "given"]
             options["byteorder"] = page.parent.byteorder
             options["software"] = credited(page.software, reel.credit).encode() or False
             if reel.layout.alpha and page.extrasamples:
@@ -101,9 +101,6 @@ def encode(frame: av.VideoFrame, reel: Reel, source: Path | None) -> Parts:
 def _opened(path: Path) -> Iterator[tuple[Any, bool]]:
     """The page that holds the picture, and whether there are others besides previews of it."""
     with path.open("rb") as stream:
-        if stream.read(4) not in _MAGIC:
-            raise MediaError(f"{path} is not a TIFF file")
-        stream.seek(0)
         try:
             with tifffile.TiffFile(stream, _useframes=False, is_ome=False) as file:
                 yield _picture(path, file)

@@ -29,6 +29,8 @@ _WAV_OPTIONS = {"max_size": "4096"}
 _WAV_HEAD = re.compile(rb"(RIFF|RIFX|RF64|BW64)....WAVE|riff", re.DOTALL)
 # These decoders flag a picture that has lost data.
 _SELF_CHECKING = "h264", "mpeg2video"
+# Recorders and discs cut these into files at any byte, which leaves a frame in two halves.
+_SPLITTABLE = "mpeg", "mpegts", "mpegvideo"
 # A parser may hand on a transport stream's break this many pictures before the place itself.
 _PARSER_DELAY = 3
 
@@ -199,9 +201,7 @@ class Decoder:
         broken = broken or watched == _PARSER_DELAY  # the very last packet is not whole
         if broken or self.cut_short or (first and last and self._stops_short(first, last)):
             expected = f" of {self.expected} expected" if self.expected else ""
-            raise MediaError(
-                f"{self.path}: it ends early, at frame {index}: {index} frames read{expected}"
-            )
+            raise self._error(f"it ends early, at frame {index}: {index} frames read{expected}")
 
     def _demuxed(self) -> Iterator[av.Packet]:
         try:
@@ -260,7 +260,12 @@ class Decoder:
         return round((end - start if end > start else end) * self.rate) or None
 
     def _fault(self, index: int, cause: str) -> MediaError:
-        return MediaError(f"{self.path}: frame {index} {cause}")
+        return self._error(f"frame {index} {cause}")
+
+    def _error(self, fault: str) -> MediaError:
+        if self.container.format.name in _SPLITTABLE:
+            fault += "; if this is one part of a film, join the parts first"
+        return MediaError(f"{self.path}: {fault}")
 
 
 def _loss_before(first: av.VideoFrame, packets: list[tuple[int | None, bool]]) -> str | None:

@@ -23,8 +23,17 @@ from ofr_sdk.media.reel import Colour, Reel
 from ofr_sdk.media.timing import timecode_at
 
 ASSUMED_RATE = Fraction(24)
-_OWN_READERS = "dpx", "cineon", "tiff", "exr"
+_OWN_READERS = {"dpx": "a DPX", "cineon": "a Cineon", "tiff": "a TIFF", "exr": "an EXR"}
 _MOST_NAMED = 20
+_MAGIC: dict[str, tuple[bytes, ...]] = {
+    ".dpx": (b"SDPX", b"XPDS"),
+    ".cin": (b"\x80\x2a\x5f\xd7", b"\xd7\x5f\x2a\x80"),
+    ".tif": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
+    ".exr": (b"\x76\x2f\x31\x01",),
+    ".png": (b"\x89PNG",),
+    ".jp2": (b"\0\0\0\x0cjP", b"\xff\x4f\xff\x51"),
+    ".jpg": (b"\xff\xd8\xff",),
+}
 
 
 class SequenceSource(Source):
@@ -128,6 +137,7 @@ def read_still(path: Path) -> Still:
     """One picture file, with its frame turned upright. Any thread may call it."""
     codec = IMAGE_CODECS[path.suffix.lower()]
     _size_of(path)
+    _check_format(path, codec)
     try:
         if codec in _OWN_READERS:  # each imports its libraries, so only when it is needed
             still: Still = import_module(f"ofr_sdk.media.formats.{codec}").read(path)
@@ -137,6 +147,19 @@ def read_still(path: Path) -> Still:
         raise MediaError(f"{path} is cut short") from None
     still.frame = orientation.upright(still.frame, still.orientation)
     return still
+
+
+def _check_format(path: Path, codec: str) -> None:
+    """Raise if the file is not of the format that its name says."""
+    with path.open("rb") as file:
+        head = file.read(8)
+    for suffix, magic in _MAGIC.items():
+        if head.startswith(magic):
+            if IMAGE_CODECS[suffix] == codec:
+                return
+            raise MediaError(f"{path} is really a {suffix} file; give the frames that extension")
+    if codec in _OWN_READERS:
+        raise MediaError(f"{path} is not {_OWN_READERS[codec]} file")
 
 
 def _size_of(path: Path) -> int:

@@ -125,22 +125,34 @@ def _sequences(
     reels, others = defaultdict(list), (fields[at] for at in varying if at != place)
     for reel, frame in zip(zip(*others, strict=True), frames, strict=True):
         reels[reel].append(frame)
+    if 2 * len(reels) > len(names) > 2:
+        # Such short reels mean that the other numbers describe frames, as a key code does.
+        for at, numbers, step in _unbroken(fields, counts):
+            if step == 1 and at in counters:
+                return [(at, zip(numbers, names, strict=True))]
     return [(place, reels[reel]) for reel in sorted(reels)]
+
+
+def _unbroken(fields: list[list[str]], counts: list[int]) -> Iterator[tuple[int, list[int], int]]:
+    """The place, numbers and step of each field that could count all the names, closest first."""
+    total = len(fields[0])
+    unique = {at: list(map(int, fields[at])) for at, count in enumerate(counts) if count == total}
+    for place in sorted(unique, key=lambda at: max(unique[at]) - min(unique[at])):
+        ordered = sorted(unique[place])
+        step = min(after - before for before, after in pairwise(ordered))
+        if ordered[-1] - ordered[0] < 2 * total * step:  # as two reels' numbers are not
+            yield place, unique[place], step
 
 
 def _timed(fields: list[list[str]], counts: list[int], shape: str) -> tuple[int, list[int]] | None:
     """The counter's place and the frames' numbers, if the other numbers tell the time."""
-    stem, total = shape.rpartition(".")[0], len(fields[0])
+    stem = shape.rpartition(".")[0]
     spans = [found.span() for found in _DIGITS.finditer(stem)]
-    unique = {at: list(map(int, fields[at])) for at, count in enumerate(counts) if count == total}
-    for place in sorted(unique, key=lambda at: max(unique[at]) - min(unique[at])):
-        numbers, (start, end) = unique[place], spans[place]
-        ordered = sorted(numbers)
-        step = min(after - before for before, after in pairwise(ordered))
-        unbroken = ordered[-1] - ordered[0] < 2 * total * step  # as two reels' numbers are not
+    for place, numbers, _ in _unbroken(fields, counts):
+        start, end = spans[place]
         clocks = (m.span() for m in _CLOCK.finditer(stem) if m.end() <= start or m.start() >= end)
         in_clock = {at for a, b in clocks for at, (c, d) in enumerate(spans) if c < b and d > a}
-        if unbroken and any(counts[at] > 1 for at in in_clock):
+        if any(counts[at] > 1 for at in in_clock):
             return place, numbers
     if _TIMECODE.search(stem) and max(counts[:-4], default=1) == 1:
         times = [tuple(map(int, time)) for time in zip(*fields[-4:], strict=True)]

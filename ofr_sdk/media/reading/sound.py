@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import av
@@ -11,10 +12,11 @@ import av
 from ofr_sdk.errors import MediaError
 from ofr_sdk.media.reading.decoding import open_container
 from ofr_sdk.media.reading.integrity import is_cut_short
-from ofr_sdk.media.reading.sequences import sequences_in
+from ofr_sdk.media.reading.sequences import ImageSequence, sequences_in
 from ofr_sdk.media.reading.source import Source
 
 WAV_SUFFIXES = ".wav", ".bwf", ".w64"
+SOUND_SUFFIXES = *WAV_SUFFIXES, ".aif", ".aiff", ".flac", ".caf", ".mka", ".m4a", ".mp3", ".ac3"
 _SLACK = 1.01
 """Frames by which sound may be longer or shorter than its picture, and still be as long."""
 
@@ -25,26 +27,39 @@ def add_sound(source: Source, given: Sequence[Path]) -> None:
     for path in given:
         if misfit := _misfit(path, source):
             source.notes.append(f"{misfit}; they start together")
-    if given or not source.sequence:
-        return
-    folder, pattern = source.sequence.folder, source.sequence.pattern
-    names = os.listdir(folder)  # noqa: PTH208 (a Path for each frame would be slow)
-    wavs = sorted(folder / n for n in names if n.lower().endswith(WAV_SUFFIXES) and n[0] != ".")
-    reel = pattern.prefix.strip("._- ") if pattern else ""
+    if source.sequence and not given:
+        _add_own(source, source.sequence)
+
+
+def _add_own(source: Source, sequence: ImageSequence) -> None:
+    """Add the reel's WAV, and name the other sound that lies with it."""
+    folder = sequence.folder.absolute()
+    reel = sequence.pattern.prefix.strip("._- ") if sequence.pattern else ""
+    found = _sound_in(folder)
+    wavs = [path for path in found if path.suffix.lower() in WAV_SUFFIXES]
     own = [wav for wav in wavs if wav.stem == reel]
     if not own and wavs and sum(len(other.names) > 1 for other in sequences_in(folder)) <= 1:
         own = wavs
-    cause = "it may not be this reel's only sound"
+    cause = "only a reel's one WAV, among its frames, is added unasked"
     if len(own) == 1:
         try:
             if not (cause := _misfit(own[0], source)):
-                source.sound_files, wavs = own, [wav for wav in wavs if wav not in own]
-                cause = f"{own[0].name} is the reel's sound"
+                source.sound_files, cause = own, f"{own[0].name} is the reel's sound"
         except MediaError:
             cause = f"{own[0].name} cannot be read"
-    if wavs:
-        listed = ", ".join(wav.name for wav in wavs[:8])
-        source.notes.append(f"{listed} is left out: {cause}; --audio adds sound")
+    left = [path.name for path in found if path not in source.sound_files]
+    if not found:
+        left = [f"../{p.name}" for p in _sound_in(folder.parent) if p.stem in (reel, folder.name)]
+    if left:
+        listed = f"{', '.join(left[:8])} {'are' if left[1:] else 'is'}"
+        source.notes.append(f"{listed} left out: {cause}; --audio adds sound")
+
+
+def _sound_in(folder: Path) -> list[Path]:
+    names: list[str] = []
+    with suppress(PermissionError):
+        names = os.listdir(folder)  # noqa: PTH208 (a Path for each frame would be slow)
+    return sorted(folder / n for n in names if n.lower().endswith(SOUND_SUFFIXES) and n[0] != ".")
 
 
 def _misfit(path: Path, source: Source) -> str:

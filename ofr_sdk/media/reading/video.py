@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Collection, Generator, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -31,7 +32,6 @@ from ofr_sdk.media.reel import (
     TOP_FIRST,
     Colour,
     Reel,
-    display_matrix_of,
     fraction,
 )
 from ofr_sdk.media.tags import lasting_tags
@@ -148,7 +148,7 @@ class VideoSource(Source):
             fraction(stream.sample_aspect_ratio) or self._coded_shape,
             order,
             siting,
-            None if context.name == "png" else display_matrix_of(stored),  # see formats/coded.py
+            _display_matrix(stored),
             _tag(tags, "timecode"),
             _tag(tags, "reel_name"),
         )
@@ -244,6 +244,16 @@ def _aspect(frame: av.VideoFrame, pixel_shape: Fraction) -> str:
 def _tag(tag_sets: list[dict[str, str]], name: str) -> str | None:
     found = (value for tags in tag_sets for key, value in tags.items() if key.lower() == name)
     return next(found, None)
+
+
+def _display_matrix(frame: av.VideoFrame) -> tuple[int, ...] | None:
+    """How a decoded frame is to be turned or mirrored for showing."""
+    # Once a frame's side data has been looked at, PyAV frees a PNG profile's twice.
+    no_profile = "sidedata", {"mode": "delete", "type": "ICC_PROFILE"}
+    graph = filter_graph(frame.width, frame.height, frame.format.name, no_profile)
+    graph.vpush(frame)
+    matrix = graph.vpull().side_data.get("DISPLAYMATRIX")
+    return struct.unpack("9i", bytes(matrix)) if matrix else None
 
 
 def _top_field_first(frame: av.VideoFrame) -> bool:
