@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -14,23 +14,30 @@ from typing import Any, Literal
 from ofr_sdk.backends.footprint import free_on_host
 from ofr_sdk.backends.requirements import require_gpu
 from ofr_sdk.batches.decided import ENDING
-from ofr_sdk.batches.tree import FORMAT_OF, Item, survey
+from ofr_sdk.batches.tree import FORMAT_OF, Item, survey, why_ignored
 from ofr_sdk.batches.workers import LocalPool, Pool, Result
 from ofr_sdk.errors import BackendError, MediaError, OfrError, SettingError
 from ofr_sdk.jobs.locking import owning
 from ofr_sdk.jobs.options import FORMATS, Options
 from ofr_sdk.jobs.sidecars import work_for
 from ofr_sdk.media.reading.matte import ALPHA
+from ofr_sdk.media.reading.sequences import refuse_raw
+from ofr_sdk.media.reading.sound import is_sound
 from ofr_sdk.restorer import usable_cores
 
 SPAN_FRAMES = 2000
 WORKER_BYTES = 6 * 2**30  # what a 4K 16-bit reel may take
-_NOT_FILM = "is not a known kind of video, or part of a sequence"
-_NO_FILM = "holds decisions, but is not the one file that is named after a film"
+_FOR_ONE_FILM = {
+    "decisions": f"put NAME{ENDING} beside each",
+    "matte": "only alpha fits all",
+    "audio": "put each reel's WAV among its frames",
+}
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a batch did with one film, or with one file that is not film."""
+
     source: Path
     """For an image sequence, its first frame."""
     output: Path | None
@@ -39,6 +46,8 @@ class Outcome:
     error: str | None = None
     note: str | None = None
     """Why it was ignored; or for a skipped one, that an earlier release's engine made it."""
+    sound: tuple[Path, ...] = ()
+    """The files of sound that were added to the output."""
 
 
 def restore_folder(
@@ -79,10 +88,11 @@ def restore_folder(
     suffix = f".{format}" if format else FORMAT_OF.get(options.codec or "")
     tree = survey(Path(sources), Path(outputs), suffix)
     if not (tree.items or tree.unreadable or tree.results):
+        for path in tree.ignored:
+            refuse_raw(path)
         raise MediaError(f"{sources}: the folder holds no video files or image sequences")
-    if isinstance(engine := settings.get("engine"), str | Path) and Path(engine).is_file():
-        settings["engine"] = Path(engine).absolute()  # other nodes work in other folders
-    _settle_marks(settings, len(tree.items))
+    _check_fits_all(settings | {"audio": options.sound_files or None}, len(tree.items))
+    settings, options = _with_absolute_paths(settings, options)
     outcomes = []
 
     def add(outcome: Outcome) -> None:
@@ -90,18 +100,55 @@ def restore_folder(
         if on_outcome:
             on_outcome(outcome)
 
+    sound = {path for path in tree.ignored if is_sound(path)}  # which a job may yet use
     for path in tree.ignored:
-        add(
-            Outcome(
-                path, None, "ignored", note=_NO_FILM if path.name.endswith(ENDING) else _NOT_FILM
-            )
-        )
+        if path not in sound:
+            add(Outcome(path, None, "ignored", note=why_ignored(path)))
     for path, source in tree.results.items():
         add(Outcome(path, None, "ignored", note=f"is a restoration of {source}"))
     for path, cause in tree.unreadable.items():
         add(Outcome(path, None, "failed", error=f"{path}: {cause}"))
-    if not tree.items:
-        return sorted(outcomes, key=lambda outcome: outcome.source)
+    if tree.items:
+        _restore_all(tree.items, settings, options, ray, workers, split, add)
+    added = {path.resolve() for outcome in outcomes for path in outcome.sound}
+    for path in sorted(path for path in sound if path.resolve() not in added):
+        add(Outcome(path, None, "ignored", note="is sound that no output holds"))
+    return sorted(outcomes, key=lambda outcome: outcome.source)
+
+
+def _check_fits_all(given: dict[str, Any], films: int) -> None:
+    """Decisions, a matte and sound belong to one film. Any other would be spoilt by them."""
+    for name, way in _FOR_ONE_FILM.items():
+        if films > 1 and given.get(name) is not None and (name, given[name]) != ("matte", ALPHA):
+            raise SettingError(f"--{name} is for one film, and the batch has {films}; {way}")
+
+
+def _with_absolute_paths(
+    settings: dict[str, Any], options: Options
+) -> tuple[dict[str, Any], Options]:
+    """The workers of other nodes have other working folders."""
+    paths = {
+        name: Path(given).absolute()
+        for name in ("engine", "decisions", "matte")
+        if isinstance(given := settings.get(name), str | os.PathLike)
+        and (name, given) != ("matte", ALPHA)
+        and (name != "engine" or Path(given).is_file())
+    }
+    audio = [path.absolute() for path in options.sound_files]
+    lut = options.lut and Path(options.lut).absolute()
+    return settings | paths, replace(options, audio=audio, lut=lut)
+
+
+def _restore_all(
+    items: list[Item],
+    settings: dict[str, Any],
+    options: Options,
+    ray: str | None,
+    workers: int | None,
+    split: int | None,
+    add: Callable[[Outcome], None],
+) -> None:
+    """Start the workers, and pass each item's outcome to `add`. See `restore_folder`."""
     with ExitStack() as stack:
         if ray:
             from ofr_sdk.batches.cluster import RayPool, connected
@@ -112,29 +159,15 @@ def restore_folder(
         else:
             gpus = _gpu_count(settings.get("backend", "auto"))
             split = split or (SPAN_FRAMES if gpus > 1 else None)
-            most = workers if split else min(workers or len(tree.items), len(tree.items))
+            most = workers if split else min(workers or len(items), len(items))
             pool = LocalPool(_local_settings(settings, gpus, workers, most), options)
         drivers = ThreadPoolExecutor(pool.size)
         stack.callback(drivers.shutdown, cancel_futures=True)
         stack.callback(pool.close)  # first, so that after an interrupt no driver is left waiting
         pool.call("ready")  # a fault in the settings is not each item's fault
         length = split if pool.size > 1 else None
-        for done in as_completed([drivers.submit(_see_to, i, pool, length) for i in tree.items]):
+        for done in as_completed([drivers.submit(_see_to, i, pool, length) for i in items]):
             add(done.result())
-    return sorted(outcomes, key=lambda outcome: outcome.source)
-
-
-def _settle_marks(settings: dict[str, Any], films: int) -> None:
-    """Decisions and a matte describe one film. On any other they would erase picture."""
-    for name in "decisions", "matte":
-        given = settings.get(name)
-        if given is None or (name, given) == ("matte", ALPHA):
-            continue
-        if films > 1:
-            way = f"put NAME{ENDING} beside each" if name == "decisions" else "only alpha fits all"
-            raise SettingError(f"--{name} is for one film, and the batch has {films}; {way}")
-        if isinstance(given, str | os.PathLike):
-            settings[name] = Path(given).absolute()  # other nodes work in other folders
 
 
 def _see_to(item: Item, pool: Pool, length: int | None) -> Outcome:
@@ -146,7 +179,9 @@ def _see_to(item: Item, pool: Pool, length: int | None) -> Outcome:
         message = cause if named else f"{item.source}: {cause}"
         return Outcome(item.source, item.output, "failed", error=message)
     status: Literal["skipped", "restored"] = "skipped" if result.frames is None else "restored"
-    return Outcome(item.source, item.output, status, result.frames or 0, note=result.note)
+    return Outcome(
+        item.source, item.output, status, result.frames or 0, None, result.note, result.sound
+    )
 
 
 def _shared(item: Item, pool: Pool, length: int) -> Result:

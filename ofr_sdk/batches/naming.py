@@ -24,7 +24,7 @@ def first_file(film: Film) -> Path:
 
 
 class Names:
-    """Names differ even on a disk that ignores case, and by whatever links they are reached."""
+    """The names in use. They differ even on a disk that ignores case, or when reached by links."""
 
     def __init__(self) -> None:
         self._taken: set[str] = set()

@@ -8,14 +8,20 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
-from ofr_sdk.batches.decided import beside_output, beside_source
+from ofr_sdk.batches.decided import ENDING, beside_output, beside_source
 from ofr_sdk.batches.naming import Film, Names, first_file
 from ofr_sdk.batches.results import earlier_results
 from ofr_sdk.errors import MediaError, SettingError
 from ofr_sdk.jobs.destination import SUFFIXES
 from ofr_sdk.jobs.sidecars import SIDECARS
+from ofr_sdk.media.formats import DEVELOP
 from ofr_sdk.media.reading.parts import is_later_part
-from ofr_sdk.media.reading.sequences import VIDEO_SUFFIXES, ImageSequence, sequences_in
+from ofr_sdk.media.reading.sequences import (
+    RAW_SUFFIXES,
+    VIDEO_SUFFIXES,
+    ImageSequence,
+    sequences_in,
+)
 from ofr_sdk.media.writing.muxing import CONTAINERS
 
 FORMAT_OF = {"prores": ".mov", "h264": ".mp4", "ffv1": ".mkv"} | SUFFIXES
@@ -23,6 +29,8 @@ FORMAT_OF = {"prores": ".mov", "h264": ".mp4", "ffv1": ".mkv"} | SUFFIXES
 
 @dataclass(frozen=True)
 class Item:
+    """One film of a batch, by its first file, and its output."""
+
     source: Path
     output: Path
     decisions: Path | None = None
@@ -31,6 +39,8 @@ class Item:
 
 @dataclass
 class Tree:
+    """All that a folder tree holds, sorted by what a batch will do with it."""
+
     items: list[Item] = field(default_factory=list)
     ignored: list[Path] = field(default_factory=list)
     """Files that are not film."""
@@ -61,8 +71,8 @@ def survey(sources: Path, outputs: Path, suffix: str | None) -> Tree:
         reels = [sequence for sequence in found if len(sequence.files) > 1] or found
         others = visible.difference(videos, *(reel.files for reel in reels))
         for path in sorted([*others, *videos]):
-            if not path.exists():  # perhaps a whole volume, which is not mounted
-                tree.unreadable[path] = f"it is a link to {path.readlink()}, which is not there"
+            if cause := _why_unreachable(path):
+                tree.unreadable[path] = cause
         tree.ignored += sorted(others.difference(tree.unreadable))
         videos = [path for path in videos if not (path in tree.unreadable or is_later_part(path))]
         films: list[Film] = [*videos, *reels]
@@ -84,6 +94,26 @@ def survey(sources: Path, outputs: Path, suffix: str | None) -> Tree:
     used = set(decided.values())
     tree.ignored = [path for path in tree.ignored if path not in used]
     return tree
+
+
+def why_ignored(path: Path) -> str:
+    """What to say of one of a tree's `ignored` files."""
+    if path.name.endswith(ENDING):
+        return "holds decisions, but is not the one file that is named after a film"
+    if path.suffix.lower() in RAW_SUFFIXES:
+        return f"is a camera raw file, which is not read; {DEVELOP}"
+    return "is not a known kind of video, or part of a sequence"
+
+
+def _why_unreachable(path: Path) -> str | None:
+    try:
+        path.stat()
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) and path.is_symlink():
+            # Perhaps to a whole volume, which is not mounted.
+            return f"it is a link to {path.readlink()}, which is not there"
+        return error.strerror or "it cannot be read"
+    return None
 
 
 def _walk(

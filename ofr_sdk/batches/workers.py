@@ -10,6 +10,7 @@ import threading
 from abc import ABC, abstractmethod
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing.connection import wait
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from ofr_sdk.jobs.options import Options
 from ofr_sdk.jobs.record import Record
 from ofr_sdk.jobs.request import is_engine_of
 from ofr_sdk.jobs.sidecars import work_for
+from ofr_sdk.lines import log_in_lines
 from ofr_sdk.restorer import Restorer
 from ofr_sdk.tuning import own_the_process
 
@@ -31,13 +33,16 @@ class WorkerDied(OfrError):
 
 
 class Result(NamedTuple):
+    """A worker's answer for a finished item. See `Outcome` for `note` and `sound`."""
+
     frames: int | None
     """How many frames the new output has; None if the old one was left as it was."""
     note: str | None = None
+    sound: tuple[Path, ...] = ()
 
 
 class Worker:
-    """The same in a local process and in a Ray actor. Only paths and numbers reach it."""
+    """Runs a batch's jobs, in a local process or a Ray actor. Only paths and numbers reach it."""
 
     def __init__(self, settings: dict[str, Any], options: Options) -> None:
         self._settings, self._options = settings, options
@@ -60,7 +65,7 @@ class Worker:
         """The result, if the item is finished and has left no work behind."""
         with self._job(item) as job:
             done = not work_for(item.output).exists() and job.finished(self._stated)
-            return self._skipped(done.record) if done else None
+            return self._skipped(job, done.record) if done else None
 
     def divide(self, item: Item, length: int) -> list[Span]:
         """This and `restore_span` are for a batch that holds the item's lock."""
@@ -75,13 +80,14 @@ class Worker:
         """Do all that is left of an item. `delegated` means that the batch holds its lock."""
         with self._job(item) as job:
             made, is_new = job.complete(self._stated, delegated)
-        return Result(len(made["frames"])) if is_new else self._skipped(made)
+        return Result(len(made["frames"]), None, job.sound) if is_new else self._skipped(job, made)
 
-    def _skipped(self, made: Record) -> Result:
+    def _skipped(self, job: Job, made: Record) -> Result:
         if is_engine_of(made, self.load().engine):
-            return Result(None)
+            return Result(None, None, job.sound)
         release, name = made["versions"].get("ofr-sdk"), made["engine"]["name"]
-        return Result(None, f"by the {name} engine of release {release}; --overwrite redoes it")
+        note = f"by the {name} engine of release {release}; --overwrite redoes it"
+        return Result(None, note, job.sound)
 
     def _job(self, item: Item) -> Job:
         restorer = self.load()
@@ -90,7 +96,7 @@ class Worker:
 
 
 class Pool(ABC):
-    """Any thread may call it. A worker that dies is replaced, and its task resumed."""
+    """Workers that any thread may call on. One that dies is replaced, and its task resumed."""
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -183,6 +189,7 @@ def _install(settings: dict[str, Any], options: Options, dismissal: Any) -> None
     global _worker
     _worker = Worker(settings, options)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    log_in_lines()
 
     def leave() -> None:
         wait([dismissal])  # closed by the pool, or by the death of its process

@@ -13,8 +13,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from ofr_sdk.cli._lines import OneLine, one_line
 from ofr_sdk.errors import OfrError
+from ofr_sdk.lines import log_in_lines, one_line
 
 EXTRA_OF = {
     "onnx": "export",
@@ -53,9 +53,7 @@ def _run(argv: Sequence[str] | None) -> int:
         module.configure(command)
         command.set_defaults(run=module.run)
     args = parser.parse_args(argv)
-    handler = logging.StreamHandler()
-    handler.setFormatter(OneLine())
-    logging.basicConfig(handlers=[handler])
+    log_in_lines()
     logging.getLogger("ofr_sdk").setLevel(logging.INFO)
     try:
         return args.run(args) or 0

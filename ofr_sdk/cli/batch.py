@@ -9,8 +9,8 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from ofr_sdk.cli import _restoring
-from ofr_sdk.cli._lines import one_line
 from ofr_sdk.jobs.options import FORMATS
+from ofr_sdk.lines import one_line
 
 if TYPE_CHECKING:
     from ofr_sdk.batches.batch import Outcome

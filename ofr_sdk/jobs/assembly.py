@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 
 
 class Assembly:
-    """Everything is first staged in the workspace, and only then moved out."""
+    """Makes the output and its sidecars in the workspace, and only then moves them out."""
 
     def __init__(
         self, work: Workspace, request: Request, products: Products, overwrite: bool

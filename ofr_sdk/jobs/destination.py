@@ -111,8 +111,9 @@ class Destination:
             suffix in VIDEO_SUFFIXES or (suffix[1:].isalpha() and named not in STILL_CODECS)
         ):
             raise SettingError(
-                f"{self.path}: {suffix} cannot be written; choose .mkv, .mov, .mp4, a folder, "
-                "or a pattern such as frame_%06d.dpx (or .tif, .exr, .png)"
+                f"{self.path}: {suffix} cannot be written; choose .mkv, .mov, .mp4, a pattern "
+                "such as frame_%06d.dpx (or .tif, .exr, .png), or a folder (make it first if "
+                "this is its name)"
             )
         if codec not in (None, *STILL_CODECS) or (named and codec not in (None, named)):
             raise SettingError(f"{self.path}: this name does not suit the codec {codec}")

@@ -65,6 +65,11 @@ class Job:
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         self._source.close()
 
+    @property
+    def sound(self) -> tuple[Path, ...]:
+        """The files of sound that are added to the output."""
+        return tuple(self._source.sound_files) if self._destination.container else ()
+
     def _plan(self, output: Path) -> None:
         source, options, restorer = self._source, self._options, self._restorer
         self._first, self._stop = options.frames

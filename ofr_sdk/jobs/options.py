@@ -26,6 +26,8 @@ PathName = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Options:
+    """The keywords of `restore_file`. Making one checks them."""
+
     overwrite: bool = False
     codec: str | None = None
     """By default, the output's extension chooses."""

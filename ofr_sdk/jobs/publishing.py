@@ -41,6 +41,7 @@ def publish(
         "repairs": claim.joined.repair_checksums if claim.joined else [],
     }
     is_new, was_marked = not folder.exists(), os.path.lexists(marker)
+    work.keep_only(files)
     _write((work.output if is_new else folder) / marker.name, {"unfinished": pending} | made, work)
     moves = [(path, folder / name) for name, path in files.items() if path != folder / name]
     steps = iter(moves)

@@ -15,6 +15,7 @@ import av
 import msgspec
 
 from ofr_sdk import __version__
+from ofr_sdk.decisions import Decisions
 from ofr_sdk.engine.file import shipped_names
 from ofr_sdk.errors import MediaError
 from ofr_sdk.jobs.options import Options
@@ -198,6 +199,8 @@ def _read(path: Path, rows: bool) -> Record:
         if version > FORMAT_VERSION:
             raise MediaError(f"{path}: record format {version} is newer than this release reads")
         msgspec.convert(record, _Head)
+        if record.get("decisions"):
+            Decisions.from_dict(record["decisions"])
         if rows:
             msgspec.convert(record["frames"], Annotated[list[_Row], msgspec.Meta(min_length=1)])
         else:

@@ -26,6 +26,8 @@ _STRENGTHS = frozenset(field.name for field in fields(Strengths))
 
 @dataclass(frozen=True)
 class Request:
+    """All that decides a job's result."""
+
     origin: Origin
     engine: Engine
     settings: dict[str, Any]

@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -49,7 +49,7 @@ class Part:
 
 
 class Workspace:
-    """Work is filed under a hash of all that shapes it, so two versions of a job cannot mix."""
+    """One job's saved work, filed under a hash of all that shapes it so that no two jobs mix."""
 
     def __init__(
         self, destination: Destination, identity: dict[str, Any], checksums: Checksums
@@ -109,6 +109,12 @@ class Workspace:
         """Remove the work of other versions of this job, but not another reel's."""
         for path in self._others():
             shutil.rmtree(path, ignore_errors=True)
+
+    def keep_only(self, names: Container[str]) -> None:
+        """Remove any other file from `output`, which may become the output's folder as it is."""
+        for path in self.output.iterdir():
+            if path.name not in names:
+                path.unlink()
 
     def has_other_work(self) -> bool:
         return any(any(path.glob("parts/*.json")) for path in self._others())

@@ -77,9 +77,8 @@ class PartWriter:
         self._repairs: list[np.ndarray] = []
         self._tracks: dict[str, PacketWriter] = {}
         self._files: list[Path] = []
-        self._sealed: dict[
-            Path, str
-        ] = {}  # frames, which are hashed by the threads that write them
+        self._sealed: dict[Path, str] = {}
+        """The checksums of frames, which are taken by the threads that write them."""
 
     def add(self, restored: Restored, before: np.ndarray | None) -> None:
         """`before` is the source frame's preview, if the products need one."""

@@ -15,7 +15,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import films
-from support.ffmpeg import make, samples
+from support.ffmpeg import ffmpeg, make, samples
 from support.mishaps import scan
 
 from ofr_sdk import EngineError, OfrError
@@ -244,12 +244,29 @@ def test_odd_items_get_a_line_each_and_the_batch_goes_on(film, tmp_path, capsys)
         (outputs / f"{name}.ofr.json").write_text('{"format_version": 1}')
     (outputs / "b.mkv").write_text("precious")
     (sources / "two\nlines.mov").write_text("not film")
+    (sources / "loop.png").symlink_to("loop.png")
     (sources / "volume").symlink_to(tmp_path / "unmounted")
     assert main(["batch", str(sources), str(outputs), "--workers=1", *films.OFF_FLAGS]) == 1
     first, *failures = capsys.readouterr().out.splitlines()
     assert first.startswith("1 restored")
+    assert "loop.png: Too many levels" in failures.pop(1)
     causes = "the record is damaged)", "two\\nlines.mov: not a media file", "which is not there"
     assert [line[-len(cause) :] for line, cause in zip(failures, causes, strict=True)] == [*causes]
+
+
+def test_a_reels_wav_is_ignored_only_if_no_output_holds_it(tmp_path, capfd):
+    reel = scan(tmp_path / "in/two\nlines", 0, 3)
+    for name in "s.wav", "other.wav":
+        ffmpeg("-f", "lavfi", "-i", "sine=d=0.125", reel / name)
+    outcomes = restore_folder(tmp_path / "in", tmp_path / "out", format="mkv", **films.OFF)
+    assert [(o.source.name, o.status, o.sound) for o in outcomes] == [
+        ("other.wav", "ignored", ()),
+        ("s_0000000.png", "restored", (reel / "s.wav",)),
+    ]
+    assert "two\\nlines/s_0000000.png: other.wav is left out" in capfd.readouterr().err
+    scan(tmp_path / "in/another", 0, 3)
+    with pytest.raises(OfrError, match="--audio is for one film"):
+        restore_folder(tmp_path / "in", tmp_path / "out", audio=reel / "s.wav")
 
 
 def test_a_batch_and_its_workers_keep_every_other_writer_off(film, tmp_path):

@@ -115,3 +115,16 @@ def test_no_record_gives_a_traceback(copy, patched, tmp_path_factory, data, junk
     except MediaError as error:
         assert str(folder) in str(error)
     assert len(list(folder.glob("out/*.png"))) == 3
+
+
+def test_a_record_with_damaged_decisions_is_named_and_can_be_replaced(tmp_path):
+    source, output, copy = (
+        scan(tmp_path / "in", 0, 2),
+        tmp_path / "out",
+        films.copier().restore_file,
+    )
+    damaged = copy(source, output) | {"decisions": {"cuts": 3}}
+    (tmp_path / "out.ofr.json").write_text(json.dumps(damaged))
+    with pytest.raises(MediaError, match=r"out\.ofr\.json: the record is damaged"):
+        copy(source, output)
+    assert copy(source, output, overwrite=True)["decisions"] is None

@@ -151,6 +151,16 @@ def test_a_damaged_part_alone_is_redone(film, tmp_path, monkeypatch, name, file,
     assert samples(output) == samples(film)
 
 
+def test_a_stray_among_the_saved_frames_is_not_published(film, tmp_path, monkeypatch):
+    monkeypatch.setattr(rendering, "COPY_PART", 10)
+    interrupt(films.copier(), film, tmp_path / "out", 15)
+    next(tmp_path.glob(".*/*/output")).joinpath("reel_0000099.tif").write_text("half a frame")
+    record = films.copier().restore_file(film, tmp_path / "out")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        row["file"] for row in record["frames"]
+    ]
+
+
 def test_a_plain_copy_resumes_too(film, tmp_path, monkeypatch):
     monkeypatch.setattr(rendering, "COPY_PART", 16)
     interrupt(films.copier(), film, tmp_path / "out.mkv", 20)

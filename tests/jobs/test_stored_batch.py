@@ -9,7 +9,7 @@ from support.mishaps import pictures_in, record_of, recorded_frames, scan, zero
 
 from ofr_sdk import Engine, MediaError, Restorer
 from ofr_sdk.batches.tree import survey
-from ofr_sdk.batches.workers import Worker
+from ofr_sdk.batches.workers import Result, Worker
 from ofr_sdk.jobs.holdings import holding_of
 from ofr_sdk.jobs.options import Options
 
@@ -37,7 +37,7 @@ def contents(folder):
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_with_its_own_engine_it_is_finished(root, overwrite):
     before = contents(root)
-    assert rerun(root, Restorer(OLD_ENGINE, backend="cpu"), overwrite) == [(None, None)] * 2
+    assert rerun(root, Restorer(OLD_ENGINE, backend="cpu"), overwrite) == [Result(None)] * 2
     assert contents(root) == before
 
 
@@ -46,7 +46,9 @@ def test_a_newer_shipped_engine_redoes_it_only_on_request(root):
     newer.name = "dart"
     restorer = Restorer(newer, backend="cpu", grain=0)  # as if that were its own strength
     before, results = contents(root), rerun(root, restorer)
-    assert results == [(None, "by the dart engine of release 0.3.0; --overwrite redoes it")] * 2
+    assert (
+        results == [Result(None, "by the dart engine of release 0.3.0; --overwrite redoes it")] * 2
+    )
     with pytest.raises(MediaError, match=r"with grain 1\.0, not 0\.0"):
         rerun(root, restorer, grain=0)
     assert contents(root) == before

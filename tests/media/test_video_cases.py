@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from fractions import Fraction
 from pathlib import Path
 
@@ -435,3 +436,14 @@ def test_sound_that_cannot_be_decoded_is_named_and_the_rest_stays_in_step(copy, 
         for stream in (Probe(tmp_path / name).others[0] for name in ("whole.mp4", "out.mp4"))
     ]
     assert ends[1] == pytest.approx(ends[0], abs=0.002 if place else 0.022)
+
+
+def test_a_plain_video_job_loads_no_library_that_it_does_not_use(cases, tmp_path):
+    program = (
+        "import sys; from ofr_sdk.cli import main\n"
+        "assert not main(['restore', *sys.argv[1:], '--engine=fast']); print(*sys.modules)"
+    )
+    command = [sys.executable, "-c", program, cases / "geometry/tiny_16x16.mkv", tmp_path / "a.mkv"]
+    loaded = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
+    unused = {"tifffile", "imagecodecs", "OpenEXR", "flask", "jinja2", "onnx", "torch", "ray"}
+    assert "av" in loaded and unused.isdisjoint(loaded)

@@ -37,7 +37,7 @@ _MAGIC: dict[str, tuple[bytes, ...]] = {
 
 
 class SequenceSource(Source):
-    """Its frames are upright, however they are stored."""
+    """A reel of picture files. Its frames are upright, however they are stored."""
 
     sequence: ImageSequence
 

@@ -142,5 +142,12 @@ def _named(path: Path) -> ImageSequence:
 def _pictures_in(folder: Path) -> list[str]:
     suffixes = tuple(IMAGE_CODECS)
     with os.scandir(folder) as entries:
-        names = [entry.name for entry in entries if not entry.is_dir()]
-    return [name for name in names if name.lower().endswith(suffixes) and name[0] != "."]
+        named = (e for e in entries if e.name.lower().endswith(suffixes) and e.name[0] != ".")
+        return [entry.name for entry in named if not _is_folder(entry)]
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link that cannot be followed is a frame that cannot be read
+        return False

@@ -15,10 +15,14 @@ from ofr_sdk.media.reading.integrity import is_cut_short
 from ofr_sdk.media.reading.sequences import ImageSequence, sequences_in
 from ofr_sdk.media.reading.source import Source
 
-WAV_SUFFIXES = ".wav", ".bwf", ".w64"
-SOUND_SUFFIXES = *WAV_SUFFIXES, ".aif", ".aiff", ".flac", ".caf", ".mka", ".m4a", ".mp3", ".ac3"
+_WAV_SUFFIXES = ".wav", ".bwf", ".w64"
+_SUFFIXES = *_WAV_SUFFIXES, ".aif", ".aiff", ".flac", ".caf", ".mka", ".m4a", ".mp3", ".ac3"
 _SLACK = 1.01
 """Frames by which sound may be longer or shorter than its picture, and still be as long."""
+
+
+def is_sound(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
 
 
 def add_sound(source: Source, given: Sequence[Path]) -> None:
@@ -36,7 +40,7 @@ def _add_own(source: Source, sequence: ImageSequence) -> None:
     folder = sequence.folder.absolute()
     reel = sequence.pattern.prefix.strip("._- ") if sequence.pattern else ""
     found = _sound_in(folder)
-    wavs = [path for path in found if path.suffix.lower() in WAV_SUFFIXES]
+    wavs = [path for path in found if path.suffix.lower() in _WAV_SUFFIXES]
     own = [wav for wav in wavs if wav.stem == reel]
     if not own and wavs and sum(len(other.names) > 1 for other in sequences_in(folder)) <= 1:
         own = wavs
@@ -59,7 +63,7 @@ def _sound_in(folder: Path) -> list[Path]:
     names: list[str] = []
     with suppress(PermissionError):
         names = os.listdir(folder)  # noqa: PTH208 (a Path for each frame would be slow)
-    return sorted(folder / n for n in names if n.lower().endswith(SOUND_SUFFIXES) and n[0] != ".")
+    return sorted(folder / n for n in names if n.lower().endswith(_SUFFIXES) and n[0] != ".")
 
 
 def _misfit(path: Path, source: Source) -> str:

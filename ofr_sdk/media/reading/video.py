@@ -43,7 +43,7 @@ _SEEK_FRAMES = 12  # a seek costs about as much as decoding this many
 
 
 class VideoSource(Source):
-    """Its frames are as stored: a rotation stays a flag."""
+    """A video file's picture. Its frames are as stored: a rotation stays a flag."""
 
     stretch = Fraction(1)
     """How many times as long the film lasts at the rate that was given as at its own."""

@@ -17,6 +17,8 @@ _HEAD = struct.Struct("<IQ?")  # size, frame number, key frame
 
 
 class PacketWriter:
+    """Encodes one run of frames into such a file."""
+
     def __init__(self, path: Path, encoding: Encoding, threads: int) -> None:
         self._encoder = Encoder(encoding, threads)
         self._file = path.open("wb")

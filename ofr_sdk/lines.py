@@ -13,6 +13,13 @@ def one_line(message: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], message)
 
 
-class OneLine(logging.Formatter):
+def log_in_lines() -> None:
+    """Send this process's log to standard error, unless it goes somewhere already."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine())
+    logging.basicConfig(handlers=[handler])
+
+
+class _OneLine(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         return one_line(record.message)
