@@ -15,6 +15,7 @@ from ofr_sdk.decisions import Region
 from ofr_sdk.pictures.view import View
 from ofr_sdk.pipeline.frame import Amended, Cleaned, Small, Verdict
 from ofr_sdk.repair import fill, marks, masks
+from ofr_sdk.repair.marked_hair import narrowed
 from ofr_sdk.repair.pixels import Planes
 
 _MOSTLY = 0.5  # the share of a repair from which a region speaks for it
@@ -32,7 +33,7 @@ class Holes:
     """Its hole is all that no other frame should borrow: also each mark's rim, and what was left
     alone in doubt."""
     marked: np.ndarray | None
-    """The part that a person or a matte gave."""
+    """What a person or a matte gave. A mark around a hair is wider than its hole."""
     lingering: np.ndarray | None
     """The part that the search for hairs and stains gave."""
     findings: list[Finding]
@@ -50,17 +51,17 @@ def holes(
     findings: list[Finding],
 ) -> Holes:
     """A frame's holes. `regions` are those to repair, and `matte` is its dirt at full size."""
-    marked = marks.joined(
-        marks.of_regions(regions, view) if regions else None,
-        None if matte is None else marks.grown(marks.of_mask(matte, view)),
-    )
+    planes = [*cleaned.planes, *levelled[len(cleaned.planes) :]]
+    drawn = marks.of_regions(regions, view) if regions else None
+    dirt = None if matte is None else marks.grown(marks.of_mask(matte, view))
+    marked = marks.joined(drawn, dirt)
+    damage = marks.joined(None if drawn is None else narrowed(drawn, planes, levelled[0]), dirt)
     lingering = marks.joined(*_maps((f for f in findings if f.repair.applied), view))
-    hole = marks.joined(marked, lingering)
-    rimmed = None if marked is None else cv2.dilate(marked, _RIM)
+    hole = marks.joined(damage, lingering)
+    rimmed = None if damage is None else cv2.dilate(damage, _RIM)
     unsound = marks.joined(
         hole, rimmed, *_maps((f for f in findings if not f.repair.applied), view)
     )
-    planes = [*cleaned.planes, *levelled[len(cleaned.planes) :]]
     return Holes(index, Holed(planes, hole), Holed(planes, unsound), marked, lingering, findings)
 
 

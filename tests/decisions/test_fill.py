@@ -2,11 +2,13 @@
 
 import cv2
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ofr_sdk.analysis.holes import Holed, motion
 from ofr_sdk.repair.fill import fill
+from ofr_sdk.repair.marked_hair import narrowed
 
 HOLE = np.zeros((64, 96), np.uint8)
 HOLE[:44, 42:54] = 255
@@ -60,3 +62,34 @@ def test_any_hole_is_filled_with_numbers_that_owe_nothing_to_what_it_held(
     dark, light = (filled([luma, np.where(hole, v, luma)], [None, hole], 1) for v in (0, 1))
     assert np.isfinite(dark).all() and (dark == luma)[hole == 0].all()
     assert np.abs(dark - light).max() < 0.02
+
+
+def hair(picture, level=0.05):
+    return cv2.polylines(picture, [np.array([(44, 0), (50, 20), (62, 38)])], False, level, 2)
+
+
+def blot(picture, level):
+    return cv2.circle(picture, (40, 28), 9, level, -1)
+
+
+@pytest.mark.parametrize(
+    ("damage", "is_narrowed"),
+    [
+        (hair, True),
+        (lambda picture: hair(picture, 0.95), True),
+        (lambda picture: cv2.line(hair(picture), (0, 40), (95, 44), 0.05, 2), False),
+        (lambda picture: cv2.line(picture, (0, 0), (95, 50), 0.05, 2), False),
+        (lambda picture: cv2.circle(picture, (50, 22), 17, 0.05, 2), False),
+        (lambda picture: blot(hair(picture), 0.95), False),
+        (lambda picture: blot(picture, 0.05), False),
+        (lambda picture: picture, False),
+    ],
+    ids=["dark", "light", "branched", "wire", "ring", "hair and decay", "decay", "nothing"],
+)
+def test_a_mark_is_narrowed_only_if_it_holds_a_hair_and_no_other_damage(damage, is_narrowed):
+    clean, mark = 0.5 + (scene()[:, :96] - 0.5) / 8, np.zeros((64, 96), np.uint8)
+    mark[:46, 28:72] = 255
+    luma = damage(clean.copy())
+    hole = narrowed(mark, [luma], luma)
+    assert hole[(luma != clean) & (mark > 0)].all() and not hole[mark == 0].any()
+    assert hole.sum() < mark.sum() / 3 if is_narrowed else (hole == mark).all()

@@ -129,6 +129,14 @@ def test_a_mark_leaves_the_other_repairs_and_their_grain_as_they_were(colour):
     assert (marked == plain).all()
 
 
+def test_a_loose_mark_around_a_hair_keeps_the_still_picture_beside_it():
+    clean = (pan(1, (96, 128)) // 3 + 90).repeat(3, 0)
+    frames = clean.copy()
+    frames[:, :60, 62:65] = 10
+    out = pixels(restored(frames, decisions=marking((0, 3), box=(34, 0, 60, 66)), **OFF))
+    assert np.abs(out - clean).max() < 25 and (out == clean)[:, :66, 34:94].mean() > 0.6
+
+
 def test_a_flat_stain_does_not_pass_for_the_grain_of_its_fill():
     ramp = np.linspace(90, 150, 128)
     frames = (ramp + np.random.default_rng(0).normal(0, 6, (4, 96, 128))).astype(np.uint8)
