@@ -6,7 +6,9 @@ a mark, so all of that picture would have to be made up.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from itertools import product
 
 import cv2
 import numpy as np
@@ -16,7 +18,8 @@ from ofr_sdk.analysis.holes import Holed, crop_around
 _THIN = np.ones((15, 15), np.uint8)  # a hair is narrower than this, on the small copy
 _MARGIN = 16  # pixels around a mark, which show what the scene is like
 _RIM = np.ones((5, 5), np.uint8)
-_PLAIN, _FAINT = 0.12, 0.05  # contrasts: of the hair itself, and of all that goes with it
+_CONTRASTS = 0.12, 0.24  # at which a hair is looked for; the higher parts it from a busy scene
+_FAINT = 0.3  # the share of the hair's contrast from which a thin thing goes with it
 _SPAN = 0.5  # the least share of its mark's diagonal that a hair spans
 _THROUGH = 0.6  # a line is scene if it leaves the mark at places this far apart, in spans
 _SLENDER = 6  # a hair's least length, in widths
@@ -47,9 +50,9 @@ def _damage(mark: np.ndarray, lumas: Sequence[np.ndarray]) -> np.ndarray | None:
     """A mark's hair, with every other thin thing that lies wholly in it. None if it has no hair."""
     for kind in cv2.MORPH_BLACKHAT, cv2.MORPH_TOPHAT:  # a dark hair, or a light one
         contrasts = [cv2.morphologyEx(luma, kind, _THIN) for luma in lumas]
-        for contrast in contrasts:
-            if (hair := _hair(mark, contrast > _PLAIN)) is not None:
-                labels = _labels(np.maximum.reduce(contrasts) > _FAINT)
+        for least, contrast in product(_CONTRASTS, contrasts):
+            if (hair := _hair(mark, contrast > least)) is not None:
+                labels = _labels(np.maximum.reduce(contrasts) > _FAINT * np.median(contrast[hair]))
                 scene = np.setdiff1d(labels[~mark], labels[hair])
                 return _grown((labels > 0) & ~np.isin(labels, scene))
     return None
@@ -90,4 +93,4 @@ def _grown(pixels: np.ndarray) -> np.ndarray:
 
 def _diagonal(pixels: np.ndarray) -> float:
     """That of the least box which holds them."""
-    return float(np.hypot(*cv2.boundingRect(pixels.view(np.uint8))[2:]))
+    return math.hypot(*cv2.boundingRect(pixels.view(np.uint8))[2:])

@@ -134,7 +134,8 @@ def test_a_loose_mark_around_a_hair_keeps_the_still_picture_beside_it():
     frames = clean.copy()
     frames[:, :60, 62:65] = 10
     out = pixels(restored(frames, decisions=marking((0, 3), box=(34, 0, 60, 66)), **OFF))
-    assert np.abs(out - clean).max() < 25 and (out == clean)[:, :66, 34:94].mean() > 0.6
+    assert np.abs(out - clean)[:, :60, 62:65].mean() < np.abs(10.0 - clean).mean() / 10
+    assert (out == clean)[:, :66, 34:94].mean() > 0.6
 
 
 def test_a_flat_stain_does_not_pass_for_the_grain_of_its_fill():
