@@ -112,13 +112,15 @@ class Job:
         size, length = (source.reel.height, source.reel.width), source.expected
         exact = length if source.sequence else None
         decisions.check_fit(size, exact)
+        doubts: list[str] = []
         if matte:
             matte.check_fit(size, exact)
+            doubts += filter(None, [matte.misfit(length)])
         try:
             decisions.check_fit(size, length)
         except SettingError as error:  # but a video's header may be wrong about its length
-            return [f"{UNUSED_DECISION}: {error}"]
-        return []
+            doubts.append(f"{UNUSED_DECISION}: {error}")
+        return doubts
 
     def run(self, progress: Progress | None = None) -> record.Record:
         """Do whatever is still to do, and return the record."""

@@ -187,7 +187,7 @@ def dirty():
     return clean, np.where(matte, 5, clean), matte
 
 
-@pytest.mark.parametrize("form", ["video", "infrared", "half-size frames", "alpha"])
+@pytest.mark.parametrize("form", ["video", "infrared", "half-size frames", "0 and 1", "alpha"])
 def test_a_matte_marks_dirt(tmp_path, form):
     clean, frames, matte = dirty()
     source = tmp_path / "matte"
@@ -195,10 +195,11 @@ def test_a_matte_marks_dirt(tmp_path, form):
         source = "alpha"
         rgba = np.stack([frames, frames, frames, 255 - matte], -1)
         frames = [av.VideoFrame.from_ndarray(frame, "rgba") for frame in rgba]
-    elif form == "half-size frames":
+    elif form in ("half-size frames", "0 and 1"):
         source.mkdir()
         for number, frame in enumerate(matte):
-            cv2.imwrite(str(source / f"ir_{number + 100}.png"), frame[::2, ::2])
+            drawn = frame // 255 if form == "0 and 1" else frame[::2, ::2]
+            cv2.imwrite(str(source / f"ir_{number + 100}.png"), drawn)
     else:
         base = np.random.default_rng(0).normal(200, 5, matte.shape)
         source = tmp_path / "matte.mkv"
@@ -207,6 +208,13 @@ def test_a_matte_marks_dirt(tmp_path, form):
     out = list(restorer.process(frames[2:], first=2))
     out = np.stack([f.to_ndarray()[..., 1] for f in out] if form == "alpha" else out).astype(int)
     assert np.abs(out - clean[2:]).max() < 20 and (out[:, 32:] == clean[2:, 32:]).all()
+
+
+def test_a_video_matte_of_another_length_gets_a_note(tmp_path):
+    _, frames, matte = dirty()
+    restorer = Restorer("fast", matte=save(tmp_path / "matte.mkv", matte), **OFF)
+    record = restorer.restore_file(save(tmp_path / "film.mkv", frames[:4]), tmp_path / "out.mkv")
+    assert f"the matte has {len(matte)} frames, the film 4" in str(record["notes"])
 
 
 def test_a_matte_that_is_not_this_films_is_refused(tmp_path):

@@ -40,20 +40,28 @@ class Matte:
         self.signature: str | None = None
         """Changes whenever its files do."""
         self._size: tuple[int, int] | None = None
-        self._length: int | None = None
+        self._stills = False
+        self.length: int | None = None
+        """Its frames. A video's header may be wrong about them."""
         if self.path:
             with closing(_open(self.path)) as opened:
                 self.files, self.signature = opened.files, opened.signature()
                 self._size = opened.reel.height, opened.reel.width
-                self._length = opened.expected if opened.sequence else None
+                self.length, self._stills = opened.expected, bool(opened.sequence)
 
     def check_fit(self, size: tuple[int, int], length: int | None = None) -> None:
         """Raise MediaError if it cannot belong to a film of this height, width and exact length."""
         if self._size and abs(self._size[0] * size[1] / self._size[1] / size[0] - 1) > _SAME_SHAPE:
             own, film = (f"{width}x{height}" for height, width in (self._size, size))
             raise MediaError(f"{self.name}: the matte is {own}, which does not fit a {film} film")
-        if None not in (length, self._length) and length != self._length:
-            raise MediaError(f"{self.name}: the matte has {self._length} frames, the film {length}")
+        if self._stills and (misfit := self.misfit(length)):
+            raise MediaError(misfit)
+
+    def misfit(self, length: int | None) -> str | None:
+        """What to say if a film of this length and the matte seem to be out of step."""
+        if None in (length, self.length) or length == self.length:
+            return None
+        return f"{self.name}: the matte has {self.length} frames, the film {length}"
 
     def reader(self, first: int) -> Generator[np.ndarray, SamplePicture, None]:
         """Send it the film's pictures from frame `first` on, and it gives the matte for each."""
@@ -67,7 +75,11 @@ class Matte:
             for frame in frames:
                 matte = VideoPicture(frame)
                 index = 1 if matte.coding.family == "rgb" else 0
-                yield matte.coding.shown(matte.components[index], index)
+                samples = matte.components[index]
+                if self._stills and samples.max() == 1:  # a program's mask of zeros and ones
+                    yield samples.astype(np.float32)
+                else:
+                    yield matte.coding.shown(samples, index)
                 first += 1
         raise MediaError(f"{self.name}: the matte ends before frame {first} of the film")
 
