@@ -14,6 +14,8 @@ import numpy as np
 SIDE = 22
 """Of a square, in pixels."""
 
+# (2, 1, pixels): x and y from a square's centre, with a rim of one pixel for its slopes.
+_OFFSETS = np.indices((SIDE + 2,) * 2, np.float32)[::-1].reshape(2, 1, -1) - (SIDE + 1) / 2
 _MEAN = np.full(SIDE**2, 1 / SIDE**2, np.float32)
 _ROUNDS = 3  # at most: a square that has just stepped by less than `_SETTLED` is left
 _SETTLED, _LONGEST_STEP = 0.6, 1.5  # pixels
@@ -44,7 +46,7 @@ def smoothed(luma: np.ndarray) -> np.ndarray:
 def track(
     a: np.ndarray, b: np.ndarray, centres: np.ndarray, moves: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Better (N, 2) moves for the squares at these centres, and their covariances."""
+    """Follow the squares at (N, 2) centres from rough moves. Gives their moves and covariances."""
     moves, errors = moves.astype(np.float64), np.empty((len(moves), 2, 2))
     unsettled = np.arange(len(moves))
     for _ in range(_ROUNDS):
@@ -120,10 +122,9 @@ def shared(tracks: Tracks, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
 
 def _squares(luma: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """The squares as (N, 3, pixels): levels, slopes right and slopes down, less their means."""
-    size = SIDE + 2, SIDE + 2
-    cut = np.array(
-        [cv2.getRectSubPix(luma, size, centre) for centre in centres.tolist()], np.float32
-    )
+    x, y = centres.T.astype(np.float32, order="C")[..., None] + _OFFSETS
+    cut = cv2.remap(luma, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    cut = cut.reshape(-1, SIDE + 2, SIDE + 2)
     squares = np.empty((len(cut), 3, SIDE, SIDE), np.float32)
     squares[:, 0] = cut[:, 1:-1, 1:-1]
     cut *= 0.5

@@ -109,8 +109,8 @@ def _rim(source: np.ndarray, area: Box, sound: Box) -> Iterator[Box]:
 
 def _covered(source: np.ndarray, box: Box, sound: Box) -> np.ndarray:
     """Which pixels of a box show a place within the sound part."""
-    rows, columns = np.ogrid[slices(box)]
-    x, y = (a * columns + b * rows + c + 0.5 for a, b, c in source[:2])
+    rows, columns = box[1] + np.arange(box[3])[:, None], box[0] + np.arange(box[2])
+    x, y = (a * columns + (b * rows + (c + 0.5)) for a, b, c in source[:2].tolist())
     left, top, width, height = sound
     return (x >= left) & (x <= left + width) & (y >= top) & (y <= top + height)
 

@@ -59,7 +59,8 @@ def with_chunks(encoded: memoryview, reel: Reel, kept: list[Chunk] | None) -> Pa
     if kept is None:
         kept = _new_chunks(reel, {name: content for name, content in chunks if name in _LASTING})
     if reel.credit:
-        kept = [*kept, (b"tEXt", b"Software\0" + reel.credit.encode("latin-1", "replace"))]
+        credit = b"tEXt", b"Software\0" + reel.credit.encode("latin-1", "replace")
+        kept = kept if credit in kept else [*kept, credit]
     heading, *pixels = (chunk for chunk in chunks if chunk[0] in _PIXELS)
     parts = [memoryview(_SIGNATURE)]
     for name, content in heading, *kept, *pixels:
