@@ -123,8 +123,8 @@ def shared(tracks: Tracks, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
 def _squares(luma: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """The squares as (N, 3, pixels): levels, slopes right and slopes down, less their means."""
     x, y = centres.T.astype(np.float32, order="C")[..., None] + _OFFSETS
-    cut = cv2.remap(luma, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    cut = cut.reshape(-1, SIDE + 2, SIDE + 2)
+    rows = cv2.remap(luma, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    cut = np.asarray(rows, np.float32).reshape(-1, SIDE + 2, SIDE + 2)
     squares = np.empty((len(cut), 3, SIDE, SIDE), np.float32)
     squares[:, 0] = cut[:, 1:-1, 1:-1]
     cut *= 0.5
