@@ -28,7 +28,9 @@ _BLANK = 0.005  # a frame this even, as at the end of a fade, takes nothing from
 # Damage to one dye layer is more vivid than real things mostly are, but the judge's training draws
 # both in any colour. Over this range of a change in coded chroma, the log-odds fall by so much.
 _VIVID, _VIVID_ODDS = (0.35, 0.5), 2.0
-_GATE_EDGE = 10  # pixels of the small copy, within which the picture fades into its border
+# Pixels of the small copy within which the picture fades into its border: for a repair that stands
+# clear of the edge, and for one that touches it.
+_GATE_EDGE = 10, 16
 _MARGIN = np.ones((5, 5), np.uint8)  # a repair's faint rim, which goes or stays with it
 
 Kind = Literal["dirt", "scratch", "hair", "stain", "marked"]
@@ -93,21 +95,23 @@ def second_opinion(near: Mapping[int, Candidates], judge: Judge, size: tuple[int
 
 
 def _is_frame_line(near: Mapping[int, Candidates], size: tuple[int, int]) -> np.ndarray:
-    """Whether each repair would brighten a strip along the edge that is dark in other frames too.
+    """Whether each repair would brighten a part of the edge that is dark in other frames too.
 
     A camera's gate has a soft, dark edge. Mirrored for the network, it looks just like a scratch.
     """
     frame = near[0]
     corner, sides = frame.boxes[:, :2], frame.boxes[:, 2:]
-    at_edge = (corner + sides <= _GATE_EDGE) | (corner >= np.subtract(size[::-1], _GATE_EDGE))
-    found = (at_edge & (sides[:, ::-1] >= 2 * _GATE_EDGE)).any(1)
+    gap = np.minimum(corner, np.subtract(size[::-1], corner + sides))
+    found = np.asarray((gap + sides <= np.where(gap > 0, *_GATE_EDGE)).any(1))
+    slivers = (gap + sides <= 2).any(1)  # any steep slope, once mirrored, has such a line
     for index in np.flatnonzero(found):
         x, y, width, height = frame.boxes[index] // 2
         box = np.s_[y : y + height, x : x + width]
         change, own = frame.change[box], frame.halved[box]
         # The share of the change by which another frame is lighter there: about 1 for dust.
         lighter = (np.vdot(change, near[lag].halved[box] - own) for lag in near if lag)
-        found[index] = change.sum() > 0 and min(lighter, default=0) < np.vdot(change, change) / 2
+        lasting = slivers[index] or min(lighter, default=0) < np.vdot(change, change) / 2
+        found[index] = change.sum() > 0 and lasting
     return found
 
 

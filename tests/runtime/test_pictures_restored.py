@@ -224,6 +224,14 @@ def test_the_soft_edge_of_the_cameras_gate_is_no_scratch(width):
     assert np.abs((result - frames).mean((0, 1))).max() < 0.01
 
 
+def test_a_dark_slope_at_the_edge_gets_no_bright_line():
+    clean = np.full((7, 96, 126), 0.7, np.float32)
+    clean[3, 40:50, -2:] = 0.45, 0.25
+    frames = dirty(clean, specks=0, grain=0.01)[0]
+    result = restored(Restorer(backend="cpu", area="full", flicker=0), frames)
+    assert np.abs(result - frames).max() < 0.05
+
+
 def test_dust_along_the_frames_edge_is_not_taken_for_the_gate():
     clean = np.full((7, 96, 128), 0.7, np.float32)
     frames = dirty(clean, specks=0, grain=0.01)[0]
