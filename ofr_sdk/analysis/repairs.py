@@ -31,6 +31,7 @@ _VIVID, _VIVID_ODDS = (0.35, 0.5), 2.0
 # Pixels of the small copy within which the picture fades into its border: for a repair that stands
 # clear of the edge, and for one that touches it.
 _GATE_EDGE = 10, 16
+_STRIP = 20  # the least length along the edge
 _MARGIN = np.ones((5, 5), np.uint8)  # a repair's faint rim, which goes or stays with it
 
 Kind = Literal["dirt", "scratch", "hair", "stain", "marked"]
@@ -95,15 +96,16 @@ def second_opinion(near: Mapping[int, Candidates], judge: Judge, size: tuple[int
 
 
 def _is_frame_line(near: Mapping[int, Candidates], size: tuple[int, int]) -> np.ndarray:
-    """Whether each repair would brighten a part of the edge that is dark in other frames too.
+    """Whether each repair would brighten a strip along the edge that is dark in other frames too.
 
     A camera's gate has a soft, dark edge. Mirrored for the network, it looks just like a scratch.
     """
     frame = near[0]
     corner, sides = frame.boxes[:, :2], frame.boxes[:, 2:]
     gap = np.minimum(corner, np.subtract(size[::-1], corner + sides))
-    found = np.asarray((gap + sides <= np.where(gap > 0, *_GATE_EDGE)).any(1))
+    strips = (gap + sides <= np.where(gap > 0, *_GATE_EDGE)) & (sides[:, ::-1] >= _STRIP)
     slivers = (gap + sides <= 2).any(1)  # any steep slope, once mirrored, has such a line
+    found = np.asarray(strips.any(1) | slivers)
     for index in np.flatnonzero(found):
         x, y, width, height = frame.boxes[index] // 2
         box = np.s_[y : y + height, x : x + width]
