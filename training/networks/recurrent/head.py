@@ -45,9 +45,10 @@ class Finisher(Survey):
         x = self.act(x + sized(self.review, detail))
         regained = self.dropped(evidence(-change)) * self.regain(x)
         filtered = detail * self.shrink(x).sigmoid() + regained + self.paint(x)
-        return self._result(x, blend + 0.1 * self.synthesis(filtered).to(blend.dtype))
+        return self._result(x, cells, blend + 0.1 * self.synthesis(filtered).to(blend.dtype))
 
-    def _result(self, x: Tensor, picture: Tensor) -> dict[str, Tensor]:
+    def _result(self, x: Tensor, given: Tensor, picture: Tensor) -> dict[str, Tensor]:
+        """The stage's outputs, from the frame as it was `given` and as repaired, both in cells."""
         return {"picture": to_pixels(picture)} | self.masks(x)
 
 

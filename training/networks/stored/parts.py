@@ -56,7 +56,7 @@ class DeepHead(Finisher):
     def _finish(self, x: Tensor, cells: Tensor, change: Tensor) -> dict[str, Tensor]:
         if hasattr(self, "detail"):
             return super()._finish(x, cells, change)
-        return self._result(x, cells + change + 0.1 * self.synthesis(x).to(cells.dtype))
+        return self._result(x, cells, cells + change + 0.1 * self.synthesis(x).to(cells.dtype))
 
 
 class SquareHead(DeepHead, Head):
