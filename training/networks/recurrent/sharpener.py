@@ -23,6 +23,8 @@ from ofr_sdk.training.networks.recurrent.head import sized
 _BANDS = 5  # the differences by which a picture's spectrum is measured
 _RADIUS = 1.2  # of the unsharp mask, in pixels
 _DIRT = 0.05  # what was removed is clipped to this, so that its spectrum is mostly the grain's
+_PLAIN, _NOISE = 0.06, 0.02  # detail that is surely picture, and the most that it may lose
+_SHARP = 0.055, 0.08  # RMS detail that a soft print seldom has, and never has
 _LOUD = 100  # a gain that keeps faint energies within the range of float16
 _QUIET = 1e-7  # energy that is far below 8-bit rounding
 
@@ -103,7 +105,8 @@ class Sharpener(nn.Module):
         self.gains = conv(width, width, 1)
         self.amount = conv(width, PIXELS, 1, zero=True)
         self.register_buffer("unsharp", _unsharp(), persistent=False)
-        self.synthesis = conv(width, PIXELS, 3, zero=True)
+        self.synthesis = nn.Conv2d(width, PIXELS, 3, padding=1, bias=False)
+        nn.init.zeros_(self.synthesis.weight)
         self.edges = Edges(width, edges)
 
     def forward(self, features: Tensor, cells: Tensor, removed: Tensor) -> tuple[Tensor, Tensor]:
@@ -121,7 +124,26 @@ class Sharpener(nn.Module):
         sharper = 0.1 * self.synthesis(detail * self.gains(x).sigmoid())
         rims = convolved_exactly(F.pad(cells, (1, 1, 1, 1), mode="replicate"), self.unsharp)
         picture = to_pixels(cells + (sharper + self.amount(x) * rims).to(cells.dtype))
-        return picture + self.edges(x, picture).to(picture.dtype), descriptors
+        given = to_pixels(cells)
+        change = picture - given + self.edges(x, picture).to(picture.dtype)
+        rims = rims.to(change.dtype)
+        return given + _sparing(change, to_pixels(rims)) * _softness(rims), descriptors
+
+
+def _softness(detail: Tensor) -> Tensor:
+    """For each pixel, 1, or down to 0 where the cells around are so sharp that they would ring."""
+    energy = F.avg_pool2d((detail * detail).mean(1, keepdim=True), 3, 1, 1)
+    least, surely = (rms**2 for rms in _SHARP)
+    return resized(((surely - energy) / (surely - least)).clamp(0, 1), CELL)
+
+
+def _sparing(change: Tensor, detail: Tensor) -> Tensor:
+    """The change, but no more of it against plain `detail` than noise could explain.
+
+    Or a sharp, thin line would be smoothed away as a trace of a scratch, with no mask and no judge.
+    """
+    most, least = (_NOISE + 10 * (_PLAIN + side * detail).relu() for side in (1, -1))
+    return torch.maximum(torch.minimum(change, most), -least)
 
 
 def _unsharp() -> Tensor:
