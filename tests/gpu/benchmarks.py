@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from itertools import cycle, islice
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from ofr_sdk.export.timing.baseline import as_authors
 from ofr_sdk.export.torch_runner import TorchEngine
 from ofr_sdk.training.networks.layers import operators
 
-WARM_UP, FILM_LENGTH = 4, 144  # frames
+WARM_UP, MADE, FILM_LENGTH = 4, 24, 240  # frames
 
 
 def seconds(function, repeats=1):
@@ -44,6 +45,11 @@ def frame_rate(restore, frames, rehearsal):
 
 def through(restorer):
     return lambda frames: sum(1 for _ in restorer.process(frames))
+
+
+def to_and_fro(frames):
+    """A long film from a few frames, since making one takes far longer than restoring it."""
+    return list(islice(cycle(frames + frames[-2:0:-1]), FILM_LENGTH))
 
 
 def rounded(figures):
@@ -121,7 +127,7 @@ def paper_size(model, rehearsal):
 def default_model(backend, size, target, rehearsal):
     """10-bit RGB frames from the host and back, through the whole path with its defaults."""
     restorer = shipped("dart", backend)
-    frames = colour_film(3, 32, 48) if rehearsal else colour_film(FILM_LENGTH, *size)
+    frames = colour_film(3, 32, 48) if rehearsal else to_and_fro(colour_film(MADE, *size))
     rate = frame_rate(through(restorer), frames, rehearsal)
     figures = {f"frames a second (target {target})": rate}
     runner = restorer.runner

@@ -47,7 +47,8 @@ def write_video(path, frames, codec="ffv1", pixels="bgr0", **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, 25, options)
-        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], pixels
+        context = stream.codec_context
+        context.height, context.width, context.pix_fmt = *frames[0].shape[:2], pixels
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())

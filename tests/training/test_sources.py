@@ -94,9 +94,12 @@ def test_a_pack_fits_its_budget_and_trains_with_few_packages(tmp_path, capsys):
         "0.25",
     ]
     assert main(command) == 0
-    assert 0.2 < sum(4096 for _ in pack.rglob("*")) / 2**20 <= 0.25
-    lengths = sorted(map(len, find_clips(pack)))
-    assert lengths[0] == lengths[-4] == 1 and lengths[-3] >= 12
+    assert sum(-(-path.stat().st_size // 4096) * 4096 for path in pack.rglob("*")) <= 0.25 * 2**20
+    clips = sorted(find_clips(pack), key=len)
+    assert len(clips[0]) == len(clips[-4]) == 1 and len(clips[-3]) >= 12
+    packed = np.stack(list(clips[-1].frames())).astype(int)
+    errors = [np.abs(packed - panning(40, seed=seed)[: len(packed)]).mean() for seed in range(3)]
+    assert len(packed) == len(clips[-1]) and min(errors) < 3
     assert main(command) == 1 and "exists" in capsys.readouterr().err
     absent = [
         "av",

@@ -1,4 +1,4 @@
-"""Finding the clips in a folder, and reading their frames. Only videos need PyAV."""
+"""Finding the clips in a folder, and reading their frames. Only videos outside packs need PyAV."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ from ofr_sdk.media.reading.sequences import IMAGE_CODECS, VIDEO_SUFFIXES
 IMAGES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".pgm", ".ppm"}
 SCANS = IMAGE_CODECS.keys() - IMAGES
 """Images that are left to FFmpeg."""
+PACKED = ".pack.mp4"
+"""The ending of a clip in a pack, which OpenCV reads."""
 _EVIDENCE = re.compile(r"\.ofr-\w+\.\w+$")  # the masks and comparisons beside a restoration
 _LONG_RUN = 8
 
@@ -33,12 +35,16 @@ class Clip:
     images: tuple[Path, ...] = ()
 
     def __len__(self) -> int:
+        if self.path.name.endswith(PACKED):
+            return int(_opened(self.path).get(cv2.CAP_PROP_FRAME_COUNT))
         return len(self.images) or len(_times(self.path))
 
     def frames(self, start: int = 0, stop: int | None = None) -> Iterator[Any]:
         """NumPy or PyAV frames, as `ofr_sdk.pictures.picture_of` and `Restorer` take them."""
         if self.images:
             return map(read_image, self.images[start:stop])
+        if self.path.name.endswith(PACKED):
+            return islice(_unpacked(self.path), start, stop)
         return islice(_decode(self.path, start), None if stop is None else stop - start)
 
 
@@ -79,6 +85,19 @@ def read_image(path: Path) -> Any:
     if image is None:
         raise MediaError(f"{path}: not a readable image")
     return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+
+
+def _opened(path: Path) -> cv2.VideoCapture:
+    video = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG)
+    if not video.isOpened():
+        raise MediaError(f"{path}: not a readable video; make the pack again")
+    return video
+
+
+def _unpacked(path: Path) -> Iterator[np.ndarray]:
+    video = _opened(path)
+    while (frame := video.read()[1]) is not None:
+        yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
 
 
 def _is_image(path: Path) -> bool:

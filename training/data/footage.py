@@ -14,6 +14,8 @@ import numpy as np
 from ofr_sdk.errors import FrameError, MediaError
 from ofr_sdk.files import cache_folder, replacing
 from ofr_sdk.pictures import picture_of
+from ofr_sdk.pictures.samples import SamplePicture
+from ofr_sdk.pictures.view import Size
 from ofr_sdk.training.damage.fields import Rng
 from ofr_sdk.training.data.clips import Clip, find_clips
 from ofr_sdk.training.data.scenes import Shape, Stored, draw_scene
@@ -33,14 +35,8 @@ def training_clips(folder: Path) -> list[Clip]:
     return find_clips(folder)
 
 
-def planes(
-    clip: Clip, short_side: int, start: int = 0, stop: int | None = None, colour: bool = False
-) -> Iterable[list[np.ndarray]]:
-    """Each frame's float32 luma, and with `colour` its Cb and Cr at half size, about 0.5.
-
-    Frames are reduced to `short_side`. A photograph keeps twice that, to be panned over.
-    """
-    short_side *= 2 if len(clip) == 1 else 1
+def pictures(clip: Clip, start: int = 0, stop: int | None = None) -> Iterable[SamplePicture]:
+    """The clip's frames, which must all be of one size."""
     size = None
     for frame in clip.frames(start, stop):
         try:
@@ -51,16 +47,30 @@ def planes(
             raise MediaError(
                 f"{clip.path}: its frames differ in size; photographs belong in a folder `stills`"
             )
-        scale = min(1, short_side / min(size)) if short_side else 1
-        width, height = (round(side * scale) for side in size[::-1])
+        yield picture
+    if size is None:
+        raise MediaError(f"{clip.path}: has no frame {start}")
+
+
+def reduced_size(clip: Clip, size: Size, short_side: int) -> tuple[int, int]:
+    """Width and height within `short_side`. A photograph keeps twice that, to be panned over."""
+    scale = min(1, short_side * (2 if len(clip) == 1 else 1) / min(size)) if short_side else 1
+    return round(size[1] * scale), round(size[0] * scale)
+
+
+def planes(
+    clip: Clip, short_side: int, start: int = 0, stop: int | None = None, colour: bool = False
+) -> Iterable[list[np.ndarray]]:
+    """Each frame's reduced float32 luma, and with `colour` Cb and Cr at half size, about 0.5."""
+    size = None
+    for picture in pictures(clip, start, stop):
+        width, height = size = size or reduced_size(clip, picture.size, short_side)
         found = [_resized(picture.luma(), width, height)]
         if colour:
             chroma = picture.chroma()
             for plane in np.zeros((2, 1, 1), np.float32) if chroma is None else chroma:
                 found.append(_resized(plane, -(-width // 2), -(-height // 2)) + np.float32(_GREY))
         yield found
-    if size is None:
-        raise MediaError(f"{clip.path}: has no frame {start}")
 
 
 def lumas(
