@@ -15,6 +15,7 @@ from ofr_sdk.analysis.flow import median
 
 _HALO = 2  # lines
 _SAMPLES = 96  # along each line, so that grain and dust average out
+_ROWS = 4  # in each of those, at least, where the frame has so many
 
 # Levels, from 0 to 1.
 _BLANK_LEVEL = 0.25  # blank film is no lighter than this, even in a faded print or a log scan
@@ -58,7 +59,8 @@ def opposite(luma: np.ndarray, frame_lines: bool = False) -> tuple[Border | None
     With `frame_lines`, slices of the frames before and after may lie beyond them.
     """
     size = luma.shape[1], min(_SAMPLES, len(luma))
-    lines = cv2.resize(np.ascontiguousarray(luma), size, interpolation=cv2.INTER_AREA).T
+    rows = luma[:: max(1, len(luma) // (_ROWS * _SAMPLES))]
+    lines = cv2.resize(np.ascontiguousarray(rows), size, interpolation=cv2.INTER_AREA).T
     first, second = (
         _border(side, frame_lines) or (_frame_line(side) if frame_lines else None)
         for side in (lines, lines[::-1])

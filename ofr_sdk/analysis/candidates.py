@@ -52,6 +52,8 @@ class Candidates:
     """The levelled luma, the network's, and the way between them, at half size like the next."""
     labels: np.ndarray
     """int32: each repair's number from 1, and 0 elsewhere."""
+    places: np.ndarray
+    """The flat indices at which `labels` may be other than 0."""
     grain: float
     """The median change, in whichever plane changed most."""
     light: float
@@ -128,7 +130,7 @@ def find(proposal: Proposal, sharpened: bool = False) -> Candidates:
         *_ellipses(moments / mass[:, None]),
     )
     rows = cv2.dilate((labels[::4] > 0).view(np.uint8), np.ones((1, _COLUMN), np.uint8))
-    whole = halved, cleaned, change, labels, grain, cv2.mean(halved)[0], rows.mean(0)
+    whole = halved, cleaned, change, labels, places, grain, cv2.mean(halved)[0], rows.mean(0)
     return Candidates(proposal, *whole, *(fact[kept] for fact in facts))
 
 

@@ -6,13 +6,14 @@ A flow is float32 (2, H/4, W/4): x then y, in frame pixels. Frame sides are mult
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
 
 CELL = 4
 _SMALL_SIDE, _LARGE_SIDE = 300, 640
-_COARSEST, _WIDE_STRIDE = 8, 6
+_FOR_LARGE: dict[str, Any] = {"search": 8, "refine": 4, "stride": 6, "smoothing": 1, "guide": 8}
 _DIS_MIN_SIDE = 32  # DIS crashes on smaller pictures
 
 
@@ -37,7 +38,7 @@ class Preset:
         The largest copies that a `reduced` engine sees are searched at the size of smaller ones.
         """
         if reduced and min(size) > _LARGE_SIDE:
-            return replace(self, search=_COARSEST, guide=_COARSEST, stride=_WIDE_STRIDE)
+            return replace(self, **_FOR_LARGE)
         if min(size) >= _SMALL_SIDE:
             return self
         return replace(self, search=CELL, refine=min(self.refine, 2), guide=CELL)
@@ -93,8 +94,8 @@ def warp(image: np.ndarray, flow: np.ndarray, interpolation: int = cv2.INTER_CUB
 
 def sampled_within(image: np.ndarray, x: np.ndarray, y: np.ndarray, method: int) -> np.ndarray:
     """An image at these places, of which many may lie outside it. Its border is repeated."""
-    # OpenCV takes four times as long over each place that is on or past the edge.
-    x, y = x.clip(0, image.shape[1] - 1.001), y.clip(0, image.shape[0] - 1.001)
+    if method != cv2.INTER_NEAREST:  # OpenCV is four times slower on the edge and past it
+        x, y = x.clip(0, image.shape[1] - 1.001), y.clip(0, image.shape[0] - 1.001)
     return cv2.remap(image, x, y, method, borderMode=cv2.BORDER_REPLICATE)
 
 

@@ -120,4 +120,6 @@ def _is_frame_line(near: Mapping[int, Candidates], size: tuple[int, int]) -> np.
 def _map(frame: Candidates, chosen: np.ndarray) -> np.ndarray | None:
     if not chosen.any():
         return None
-    return (np.append(False, chosen) * np.uint8(255)).take(frame.labels)
+    drawn, levels = np.zeros(frame.labels.shape, np.uint8), np.append(False, chosen) * np.uint8(255)
+    drawn.put(frame.places, levels.take(frame.labels.take(frame.places)))
+    return drawn

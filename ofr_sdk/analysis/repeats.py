@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 
 from ofr_sdk.analysis.flow import median
+from ofr_sdk.analysis.pyramid import Pyramid
 
 MAX_HOLD = 12
 """The most times that one frame of film is shown."""
@@ -43,16 +44,14 @@ class Change(NamedTuple):
     """Whether it has grain or a speck of its own, and so is another piece of film."""
 
 
-def change(a: np.ndarray, b: np.ndarray) -> Change:
+def change(a: Pyramid, b: Pyramid) -> Change:
     """The change between the small lumas of two frames."""
-    difference, speck = b - a, 0.0
-    while min(difference.shape) >= _SAMPLE_SIDE:
-        even = difference[: len(difference) // 2 * 2, : difference.shape[1] // 2 * 2]
-        difference = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        speck = speck or cv2.norm(difference, cv2.NORM_INF)
+    factor = a.factor_for(_SAMPLE_SIDE)
+    difference = b.by(factor) - a.by(factor)
+    speck = cv2.norm(a.by(2), b.by(2), cv2.NORM_INF) if factor > 1 else 0.0
     mean = float(np.minimum(np.abs(difference), _BLOTCH).mean())
     peak = cv2.norm(cv2.blur(difference, (2, 2)), cv2.NORM_INF)
-    return Change(mean, peak, speck > _SPECK or _has_new_grain(a, b))
+    return Change(mean, peak, speck > _SPECK or _has_new_grain(a.by(1), b.by(1)))
 
 
 def may_repeat(own: Change) -> bool:

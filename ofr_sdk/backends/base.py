@@ -91,7 +91,7 @@ class Runner(ABC):
     def picture(self, result: Tensors) -> np.ndarray:
         """A result's (C, H, W) picture on the host. Raises EngineError unless it is finite."""
         picture = self.download(result["picture"])[0]
-        if not np.isfinite(picture.sum()):
+        if not np.isfinite([picture.min(), picture.max()]).all():
             raise EngineError(f"{self.engine.name}: the {self.name} back end gave NaN or infinity")
         return picture
 

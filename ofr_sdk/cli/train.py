@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> None:
         from ofr_sdk.training.data.pack import pack
 
         if args.damaged:
-            raise SettingError("--pack takes clean footage only: compression would change real damage")
+            raise SettingError("--pack takes clean footage only: it would blur real damage")
         clips, stills = pack(args.data, args.pack, recipe.data.short_side, args.pack_mib)
         print(f"{args.pack}: {clips} clips and {stills} photographs")
         return

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ofr_sdk.analysis.flicker import Correction
+from ofr_sdk.analysis.pyramid import Pyramid
 from ofr_sdk.analysis.repairs import Repair
 from ofr_sdk.pictures.view import View
 from ofr_sdk.repair.pixels import Planes, Samples
@@ -24,6 +25,7 @@ class Small(NamedTuple):
     coloured: bool
     """False for grey or evenly tinted film, whose chroma is left exactly as it is."""
     thumbnail: np.ndarray
+    luma: Pyramid
 
 
 class Flows(NamedTuple):

@@ -57,7 +57,8 @@ class Level(Step):
 
 def _cells(small: Small, factor: int) -> np.ndarray:
     """The planes at one size, (C, h, w), reduced as for the flow's search."""
-    return np.stack([flow.reduce(p, factor // (2 if n else 1)) for n, p in enumerate(small.planes)])
+    chroma = (flow.reduce(plane, factor // 2) for plane in small.planes[1:])
+    return np.stack([small.luma.by(factor), *chroma])
 
 
 def _change(first: np.ndarray, second: np.ndarray, flows: Flows) -> flicker.Change:

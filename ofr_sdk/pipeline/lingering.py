@@ -5,8 +5,6 @@ from __future__ import annotations
 from concurrent.futures import Future
 from dataclasses import dataclass
 
-import numpy as np
-
 from ofr_sdk.analysis.lingering import hairs, stains
 from ofr_sdk.analysis.lingering.finding import Finding
 from ofr_sdk.pictures.view import View
@@ -74,16 +72,14 @@ class Lingering(Step):
 
 
 def _sight(small: Small, previous: Small | None, flows: Flows | None, view: View) -> hairs.Sighting:
-    def luma(of: Small) -> np.ndarray:
-        return of.planes[0][: view.small_size[0], : view.small_size[1]]
-
+    luma = small.luma.cut(view.small_size)
     if previous is None or flows is None:
-        return hairs.sight(luma(small), None, None)
-    return hairs.sight(luma(small), luma(previous), flows.back)
+        return hairs.sight(luma, None, None)
+    return hairs.sight(luma, previous.luma.cut(view.small_size).by(1), flows.back)
 
 
 def _jump(small: Small, previous: stains.Jump | None, flows: Flows | None) -> stains.Jump:
-    return stains.jump(small.planes[0], previous, None if flows is None else flows.back)
+    return stains.jump(small.luma, previous, None if flows is None else flows.back)
 
 
 def _findings(

@@ -144,7 +144,7 @@ def _bordered(near: Near) -> tuple[float, ...] | None:
 
 
 def _change(first: Small, second: Small) -> repeats.Change:
-    return repeats.change(first.planes[0], second.planes[0])
+    return repeats.change(first.luma, second.luma)
 
 
 def _area(smalls: list[Small], view: View, moving: bool = False) -> area.Area | None:

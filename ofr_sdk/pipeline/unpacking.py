@@ -5,7 +5,8 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from ofr_sdk.analysis import cuts, flow
+from ofr_sdk.analysis import cuts
+from ofr_sdk.analysis.pyramid import Pyramid
 from ofr_sdk.pictures.view import View, pad
 from ofr_sdk.pipeline.frame import Frame, Small
 from ofr_sdk.pipeline.tasks import Inline
@@ -44,10 +45,10 @@ def small_of(planes: Planes, view: View) -> Small:
     luma, *chroma = planes
     rows, columns = view.padded_size
     planes = [pad(luma, (rows, columns)), *(pad(p, (rows // 2, columns // 2)) for p in chroma)]
-    glance = luma
-    while min(glance.shape) >= _GLANCE_LINES:
-        glance = flow.reduce(glance[: len(glance) // 2 * 2, : glance.shape[1] // 2 * 2], 2)
-    return Small(planes, any(map(_varies, chroma)), cuts.thumbnail(glance))
+    pyramid = Pyramid.of(planes[0])
+    unpadded = pyramid.cut(luma.shape)
+    thumbnail = cuts.thumbnail(unpadded.by(unpadded.factor_for(_GLANCE_LINES)))
+    return Small(planes, any(map(_varies, chroma)), thumbnail, pyramid)
 
 
 def _varies(plane: np.ndarray) -> bool:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -17,11 +16,12 @@ import numpy as np
 
 from ofr_sdk.analysis.flow import median, reduce
 from ofr_sdk.pictures.view import View
-from ofr_sdk.repair import level
-from ofr_sdk.repair.pixels import GRAIN_TILE, Planes
+from ofr_sdk.repair import grain_tiles, level
+from ofr_sdk.repair.pixels import Planes
 
 CELL = 16
 """The side of the squares in which grain is measured, in the small luma's pixels."""
+_SPACING = 4  # of the rows that are read in each
 _SQUARES = 16  # whose spectra are averaged
 _FLAT_SHARE = 0.25  # but no more than this share of the frame's squares
 _LEVELS = 8  # bands of brightness, each with a strength of its own
@@ -30,6 +30,7 @@ _FINE_PICTURE = 1.4  # and so does one with this many times the usual at full si
 _FLAT = 0.25  # picture with less than this share of the grain's energy counts as none
 _NEARBY = 1.5  # squares, over which the grain around a repair is averaged
 _RANGE = 0.0, 3.0  # of a repair's strength, relative to that of the measured squares
+_GOLDEN = 0.6180339887  # the fractions of its multiples are evenly spread
 _SILENT = 1e-5  # grain that is weaker than this is none
 
 Patches = Callable[[np.ndarray, int], Planes]
@@ -66,15 +67,14 @@ def measure(
     rows, columns = (side // (CELL * view.scale) for side in view.size)
     if not (rows and columns):
         return None
-    picture, given, marks = (
-        plane[: rows * CELL : 2, : columns * CELL : 2].copy()
-        for plane in (cleaned[0], levelled[0], marked)
-    )
-    sound = marks.reshape(rows, CELL // 2, -1).max(1).view(np.uint64) == 0  # 8 marks to a word
+    marks = marked[: rows * CELL, : columns * CELL].reshape(rows, CELL, -1).max(1).view(np.uint64)
+    sound = (marks[:, ::2] | marks[:, 1::2]) == 0  # 8 marks to a word
     if not sound.any():
         return None
+    lines = np.s_[_SPACING // 2 : rows * CELL : _SPACING, : columns * CELL]
+    picture, given = cleaned[0][lines], levelled[0][lines]
     brightness, square, strength = (
-        reduce(plane, CELL // 2)
+        cv2.resize(reduce(plane, CELL // _SPACING), (columns, rows), interpolation=cv2.INTER_AREA)
         for plane in (picture, picture * picture, cv2.absdiff(given, picture))
     )
     strength += _SILENT
@@ -82,10 +82,8 @@ def measure(
 
     levels, strengths = _by_level(brightness[sound], strength[sound], detail[sound])
     ratio = strength / np.interp(brightness, levels, strengths).astype(np.float32)
-    # Shuffled, so that squares which are equally flat are taken from all over the frame.
-    usable = np.random.default_rng(0).permutation(np.flatnonzero(sound & (ratio < _OUTLIER)))
-    count = min(_SQUARES, max(1, int(_FLAT_SHARE * sound.size)))
-    chosen = usable[np.argsort(detail.take(usable), kind="stable")[:count]]
+    usable = np.flatnonzero(sound & (ratio < _OUTLIER))
+    chosen = _flattest(usable, detail, min(_SQUARES, max(1, int(_FLAT_SHARE * sound.size))))
     corners = np.stack(np.divmod(chosen, columns), 1) * CELL
     sources = read(corners * view.scale, CELL * view.scale)[: len(cleaned)]
     smooth = [
@@ -95,9 +93,16 @@ def measure(
     # A square may hold picture that is too fine for the small copy to show.
     finest = (sources[0] - smooth[0]).std((1, 2)) / strength.take(chosen)
     plain = finest <= _FINE_PICTURE * median(finest)
-    tiles = _tiles([s[plain] for s in sources], [s[plain] for s in smooth], _seed(small[0]))
+    squares = [s[plain] for s in sources], [s[plain] for s in smooth]
+    tiles = grain_tiles.tiles(*squares, _seed(small[0]))
     measured = np.sqrt(np.mean(strength.take(chosen[plain]) ** 2))
     return Grain(tiles, levels, strengths / measured, _nearby(ratio, sound, detail))
+
+
+def _flattest(among: np.ndarray, detail: np.ndarray, count: int) -> np.ndarray:
+    """So many of these squares, if there are. Those equally flat are taken from all over."""
+    scores = detail.take(among) + among * _GOLDEN % 1 * 1e-6
+    return among[np.argpartition(scores, min(count, len(among)) - 1)[:count]]
 
 
 def _by_level(
@@ -106,10 +111,10 @@ def _by_level(
     """Levels of luma, and the usual grain at each, from the flatter half of its squares."""
     bands = (np.clip(brightness, 0, 0.999) * _LEVELS).astype(int)
     points = []
-    for band in np.unique(bands):
+    for band in np.flatnonzero(np.bincount(bands)):
         members = np.flatnonzero(bands == band)
-        flat = members[np.argsort(detail[members], kind="stable")[: len(members) // 2 + 1]]
-        points.append((brightness[flat].mean(), np.sort(strength[flat])[len(flat) // 2]))
+        flat = _flattest(members, detail, len(members) // 2 + 1)
+        points.append((brightness[flat].mean(), median(strength[flat])))
     levels, strengths = np.transpose(points)
     return levels, strengths
 
@@ -135,72 +140,11 @@ def _squares(
     )
     smooth = small + (cleaned - levelled) / np.float32(level.coding(plane)[1])
     # Each gets a rim of its own, so that they can be enlarged in one piece.
-    rimmed = np.pad(smooth.reshape(-1, side, side), ((0, 0), (2, 2), (0, 0)), "edge")
+    rimmed = smooth.reshape(-1, side, side).take(np.arange(-2, side + 2), 1, mode="clip")
     rim = 2 * size[0] // side
     large = size[1], len(starts) * (size[0] + 2 * rim)
     enlarged = cv2.resize(rimmed.reshape(-1, side), large, interpolation=cv2.INTER_CUBIC)
     return enlarged.reshape(len(starts), -1, size[1])[:, rim:-rim]
-
-
-def _tiles(sources: Planes, smooth: Planes, seed: int) -> Planes:
-    """Noise with the spectrum of each plane's grain, and as alike between planes as that is."""
-    grains = [_tapered(source - clean) for source, clean in zip(sources, smooth, strict=True)]
-    starts = np.random.default_rng(seed).integers(GRAIN_TILE, size=(len(sources), 2))
-    white = [_white(n)[y : y + GRAIN_TILE, x : x + GRAIN_TILE] for n, (y, x) in enumerate(starts)]
-    if len(grains) > 1 and grains[0].shape == grains[1].shape:
-        white = _mixed(white, grains)
-    return [
-        np.asarray(
-            cv2.idft(noise * _amplitudes(grain, _tapered(source)), flags=cv2.DFT_REAL_OUTPUT)
-        )
-        for source, grain, noise in zip(sources, grains, white, strict=True)
-    ]
-
-
-def _mixed(white: Planes, grains: Planes) -> Planes:
-    """Three planes of noise, correlated as these are. Toned film has one grain in all three."""
-    flat = np.reshape(grains, (3, -1))
-    products = np.einsum("an,bn->ab", flat, flat).astype(float)
-    norms = np.sqrt(products.diagonal()) + 1e-12
-    shares = 0.999 * products / np.outer(norms, norms)
-    np.fill_diagonal(shares, 1)
-    _, (a, b, _), (c, d, e) = np.linalg.cholesky(shares).tolist()
-    third = cv2.scaleAdd(white[2], e, cv2.addWeighted(white[0], c, white[1], d, 0))
-    return [white[0], cv2.addWeighted(white[0], a, white[1], b, 0), third]
-
-
-def _tapered(squares: np.ndarray) -> np.ndarray:
-    """Squares without their means, faded out towards their edges, with their energy kept."""
-    return np.asarray((squares - squares.mean((1, 2), keepdims=True)) * _window(squares.shape[1:]))
-
-
-@cache
-def _window(size: tuple[int, ...]) -> np.ndarray:
-    window = np.outer(*(np.hanning(side + 2)[1:-1] ** 0.5 for side in size))
-    return np.asarray(window / np.sqrt(np.mean(window**2)), np.float32)
-
-
-def _amplitudes(grain: np.ndarray, source: np.ndarray) -> np.ndarray:
-    """The spectrum of these squares' grain, as weights for a tile's in OpenCV's packed layout."""
-    rows, columns = grain.shape[1:]
-    # The product with the source counts grain in full even where the network took only part.
-    whole, taken = np.fft.rfft2([source, grain])
-    half = (whole.conj() * taken).real.sum(0) / grain.size
-    mirrored = np.roll(half[::-1], 1, 0)[:, -2:0:-1]
-    power = cv2.copyMakeBorder(np.hstack([half, mirrored]), 1, 1, 1, 1, cv2.BORDER_WRAP)
-    # A regular pattern, such as a codec's blocks, is a lone peak, and would come out as a mesh.
-    smooth = np.sqrt(np.maximum(cv2.medianBlur(power, 3)[1:-1, 1:-1], 0) / 2) / GRAIN_TILE
-    # Across, the packed layout holds two numbers for each frequency.
-    spread = np.array([[columns / 2, 0, 0], [0, rows, 0]]) / GRAIN_TILE
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    size = GRAIN_TILE, GRAIN_TILE
-    return cv2.warpAffine(smooth, spread, size, flags=flags, borderMode=cv2.BORDER_WRAP)
-
-
-@cache
-def _white(plane: int) -> np.ndarray:
-    """White noise. Each square of it, taken as a spectrum, gives a quite different tile."""
-    return np.random.default_rng(plane).standard_normal((2 * GRAIN_TILE,) * 2, np.float32)
 
 
 def _seed(luma: np.ndarray) -> int:

@@ -14,9 +14,8 @@ from ofr_sdk.pictures.view import View
 from ofr_sdk.repair.pixels import Planes
 
 _AROUND = np.ones((3, 3), np.uint8)
-_FAINT = 0.04  # a mask below this marks nothing
+_FAINT = 10  # a mask below this marks nothing, and from half the range above it, repairs in full
 _STRONG = 0.1  # a change of which a quarter would still be seen
-_SURE = 0.5  # from this on, a pixel is repaired in full
 
 
 def enlarged(marks: np.ndarray, factor: int, out: np.ndarray | None = None) -> np.ndarray:
@@ -56,10 +55,8 @@ def settled(
         )
     for plane, pair in enumerate(masks):
         if is_reduced(view, plane):
-            own = (1, 2) if plane else (0,)
-            sizes = [cv2.absdiff(given[n], cleaned[n]) for n in own]
-            strong = cv2.compare(cv2.max(sizes[0], sizes[-1]), _STRONG, cv2.CMP_GT)  # type: ignore[call-overload]
-            pair[:] = (cv2.max(mask, cv2.dilate(mask & strong, _AROUND)) for mask in pair)
+            own = slice(1, 3) if plane else slice(1)
+            _grow(pair, given[own], cleaned[own])
         pair[1] = cv2.min(pair[1], 255 - pair[0])  # together they never pass 255
     return [np.stack(pair) for pair in masks]
 
@@ -91,8 +88,20 @@ def share(masks: Planes, view: View) -> float:
 
 
 def _hardened(mask: np.ndarray) -> np.ndarray:
-    gain = 1 / (_SURE - _FAINT)
-    return cv2.addWeighted(mask, gain, mask, 0, -255 * _FAINT * gain)
+    above = cv2.subtract(mask, _FAINT)  # type: ignore[call-overload]
+    return cv2.add(above, above, above)
+
+
+def _grow(masks: Planes, given: Planes, cleaned: Planes) -> None:
+    """Widen each mask by a pixel, in place, where it marks a strong change to any of the planes."""
+    places = np.flatnonzero((masks[0] | masks[1]) > 0)
+    sizes = [np.abs(a.take(places) - b.take(places)) for a, b in zip(given, cleaned, strict=True)]
+    places = places[np.max(sizes, 0) > _STRONG]
+    for mask in masks:
+        if (values := mask.take(places)).any():
+            strong = np.zeros_like(mask)
+            strong.reshape(-1)[places] = values
+            cv2.max(mask, cv2.dilate(strong, _AROUND), mask)
 
 
 def _pooled(mask: np.ndarray) -> np.ndarray:

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from support.shots import dirty, shot
 
 from ofr_sdk.analysis import repeats
+from ofr_sdk.analysis.pyramid import Pyramid
 
 
 def found(frames):
-    changes = [repeats.change(a, b) for a, b in itertools.pairwise(frames)]
+    changes = [repeats.change(a, b) for a, b in itertools.pairwise(map(Pyramid.of, frames))]
     reach = repeats.REACH
     return [
         repeats.is_repeat(changes[max(0, n - reach) : n + reach + 1], min(n, reach))

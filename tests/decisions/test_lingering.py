@@ -9,6 +9,7 @@ from support.lingering import blot, curve, line, painted
 
 from ofr_sdk import Engine, Restorer
 from ofr_sdk.analysis.lingering import hairs, stains
+from ofr_sdk.analysis.pyramid import Pyramid
 
 SIZE, COUNT = (200, 264), 14
 BENDS = (15, -10, 25, 20)
@@ -36,7 +37,7 @@ def window(items, centre):
 
 def hairs_in(frames, flows):
     frames = grainy(frames)
-    seen = list(map(hairs.sight, frames, [None, *frames], flows))
+    seen = list(map(hairs.sight, map(Pyramid.of, frames), [None, *frames], flows))
     return [hairs.judge(window(seen, centre)) for centre in range(COUNT)]
 
 
@@ -112,7 +113,7 @@ def test_a_real_line_stays(name):
 def stains_in(frames, flows):
     jumps = []
     for frame, flow in zip(grainy(frames), flows, strict=True):
-        jumps.append(stains.jump(frame, jumps[-1] if jumps else None, flow))
+        jumps.append(stains.jump(Pyramid.of(frame), jumps[-1] if jumps else None, flow))
     return {n: found for n in range(COUNT) if (found := stains.starting(window(jumps, n)))}
 
 

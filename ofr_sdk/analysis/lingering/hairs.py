@@ -18,6 +18,7 @@ from ofr_sdk.analysis import flow
 from ofr_sdk.analysis.lingering import strands
 from ofr_sdk.analysis.lingering.finding import Finding
 from ofr_sdk.analysis.lingering.strands import Strand
+from ofr_sdk.analysis.pyramid import Pyramid
 from ofr_sdk.analysis.repairs import Repair
 
 PAST, AHEAD = 24, 16
@@ -64,16 +65,17 @@ class Sighting:
 
 
 def sight(
-    luma: np.ndarray, previous: np.ndarray | None, to_previous: np.ndarray | None
+    pyramid: Pyramid, previous: np.ndarray | None, to_previous: np.ndarray | None
 ) -> Sighting:
     """Look at a frame. The flow is (2, h, w) in the luma's pixels. A shot's first has neither."""
+    luma = pyramid.by(1)
     found = strands.find(luma, luma if previous is None else previous)
     shifts, detailed = np.zeros((np.prod(_GRID), 2), np.float32), np.zeros(_GRID[::-1], np.uint8)
     if to_previous is not None:
-        cells = (cv2.resize(axis, _GRID, interpolation=cv2.INTER_AREA) for axis in to_previous)
+        cells = (cv2.resize(axis[::4], _GRID, interpolation=cv2.INTER_AREA) for axis in to_previous)
         shifts = -np.stack([axis.ravel() for axis in cells], -1).astype(np.float32)
     if found:
-        coarse = cv2.medianBlur(flow.reduce(luma, 4), 3)
+        coarse = cv2.medianBlur(pyramid.by(4), 3)
         slopes = cv2.magnitude(*(cv2.Sobel(coarse, -1, x, 1 - x, scale=1 / 8) for x in (1, 0)))
         detailed[cv2.resize(slopes, _GRID, interpolation=cv2.INTER_AREA) > _DETAIL] = 1
         for strand in found:

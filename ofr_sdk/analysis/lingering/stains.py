@@ -23,6 +23,7 @@ import numpy as np
 from ofr_sdk.analysis import flow
 from ofr_sdk.analysis.holes import Crop, Holed, crop_around, match, places
 from ofr_sdk.analysis.lingering.finding import Finding
+from ofr_sdk.analysis.pyramid import Pyramid
 from ofr_sdk.analysis.repairs import Repair
 
 LONGEST = 4
@@ -30,7 +31,7 @@ PAST, AHEAD = 12, LONGEST + 1
 """The frames that are weighed on each side of a stain's first."""
 
 # Lengths are in pixels of the reduced luma.
-_LINES = 300  # the luma is halved until its short side is no longer than this
+_LINES = 300  # the luma is halved until its short side is under this
 _CONTRAST = 0.07
 _BROAD = 8  # motion is the median of 5 x 5 cells of this size
 _SOLID = np.ones((4, 4), np.uint8)  # the least that a stain covers; the network takes finer dirt
@@ -63,12 +64,10 @@ class Jump:
     """(2, h, w), in the pixels of `luma`."""
 
 
-def jump(luma: np.ndarray, previous: Jump | None, to_previous: np.ndarray | None) -> Jump:
+def jump(pyramid: Pyramid, previous: Jump | None, to_previous: np.ndarray | None) -> Jump:
     """Compare a luma with the frame before, if any. The flow is (2, h, w), in the luma's pixels."""
-    factor = 1
-    while min(luma.shape) > _LINES * factor:
-        factor *= 2
-    luma = flow.reduce(luma, factor)
+    factor = pyramid.factor_for(_LINES)
+    luma = pyramid.by(factor)
     if previous is None or to_previous is None:
         return Jump(luma, factor, None, None)
     # A flow bends to hide a blot, so only its broad motion is used.

@@ -8,6 +8,7 @@ X + M (Y - X). Here M is one number for each repair, and the evidence is that of
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import ClassVar
 
 import torch
@@ -71,7 +72,8 @@ class Judge(nn.Module):
         x = self.gather(torch.cat(seen, 1)) + self.motion(_even_motion(far))
         x = x + self.alone(x)
         look = self.likeness(x)
-        nearness = -(place[:, None] - place).abs().sum(-1) / _REACH
+        across, down = ((axis - axis.T).abs() for axis in (place / _REACH).chunk(2, 1))
+        nearness = -(across + down)
         unlike = look.square().sum(1) - 2 * look @ look.T  # less what a softmax ignores
         alike, around = ((nearness / 3 - unlike).softmax(1) @ x, nearness.softmax(1) @ x)
         return self.odds(x + self.consensus(torch.cat([x, alike, around], 1)))[:, 0]
@@ -83,14 +85,18 @@ def _even_motion(far: Tensor) -> Tensor:
     Each trace is the best over all steps of the worst over those frames. A sample counts by how
     new it is there, by how much of it the restorer would remove, or by its likeness in brightness.
     """
-    new, removed = far[:, _NEW].clamp(0, 1), (-far[:, _REMOVED]).clamp(0, 1)
-    changed = far[:, _NEW].abs().clamp(max=1)  # on another ground, its contrast may be reversed
-    alike = changed[:, 1:3] * (1 - 2 * far[:, _OFF_LEVEL].abs()).relu()
-    traces = [new[:, 1:3].amin(1), removed[:, 1:3].amin(1), alike.amin(1)]
-    traces += [new.amin(1), removed.amin(1), torch.minimum(traces[2], changed.amin(1))]
-    traces += [torch.maximum(new[:, :3].amin(1), new[:, 1:].amin(1))]
-    stacked = torch.stack(traces, 1)
-    return 4 * torch.cat([stacked.amax((2, 3)), 4 * stacked.mean((2, 3))], 1)
+    channels = far.flatten(2).split(1, 1)
+    new, removed, off_level = ([channels[n] for n in each] for each in (_NEW, _REMOVED, _OFF_LEVEL))
+    changed = [c.abs().clamp(max=1) for c in new]  # on another ground, contrast may be reversed
+    alike = [c * (1 - 2 * off.abs()).relu() for c, off in zip(changed[1:3], off_level, strict=True)]
+    new_twice, alike_twice = torch.minimum(*new[1:3]), torch.minimum(*alike)
+    kept_twice = torch.maximum(*removed[1:3])
+    traces = [new_twice, -kept_twice, alike_twice, reduce(torch.minimum, new[::3], new_twice)]
+    traces += [-reduce(torch.maximum, removed[::3], kept_twice)]
+    traces += [reduce(torch.minimum, changed[::3], alike_twice)]
+    traces += [torch.minimum(new_twice, torch.maximum(*new[::3]))]
+    stacked = torch.cat(traces, 1).clamp(0, 1)
+    return 4 * torch.cat([stacked.amax(2), 4 * stacked.mean(2)], 1)
 
 
 def _halving(inputs: int, outputs: int) -> nn.Module:
