@@ -186,7 +186,7 @@ def search(a: np.ndarray, b: np.ndarray, stride: int = 4, smoothing: int = 2) ->
     dis.setVariationalRefinementIterations(smoothing)
     dis.setPatchStride(stride)
     dis.setVariationalRefinementAlpha(40)
-    found = dis.calc(first, second, None)  # type: ignore[call-overload]
+    found = dis.calc(first, second, None)
     return np.stack(cv2.split(found[:height, :width]))
 
 

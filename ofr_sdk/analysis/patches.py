@@ -27,7 +27,7 @@ _FAR_PITCH = 4.0, 16.0  # the least and the most pixels between the far patch's 
 _GRID = np.mgrid[:SIDE, :SIDE].reshape(2, -1)[::-1].astype(np.float32) - (SIDE - 1) / 2
 _ONE_PIXEL = np.eye(2, dtype=np.float32)[..., None, None]
 
-Points = np.ndarray
+type Points = np.ndarray
 """float32 (2, repairs, samples): x and y in luma's pixels."""
 Others = list[tuple[int, Points]]
 """For each of `_LAGS`, the frame that stands for it, and how far the scene has moved there."""

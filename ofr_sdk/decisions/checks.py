@@ -7,11 +7,9 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any
 
 from ofr_sdk.errors import SettingError
-
-T = TypeVar("T")
 
 END = 2**31 - 1
 """Where a range stops that runs to the end of the film."""
@@ -87,7 +85,7 @@ def table(value: Any, required: Collection[str], optional: Collection[str]) -> d
     return {key: item for key, item in value.items() if item is not None}
 
 
-def each(values: Any, check: Callable[[Any], T]) -> tuple[T, ...]:
+def each[T](values: Any, check: Callable[[Any], T]) -> tuple[T, ...]:
     if not isinstance(values, list | tuple | set | frozenset):
         raise expected("a list in [ ]", values)
     checked: list[T] = []

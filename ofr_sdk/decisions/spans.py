@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Generic, TypeVar
 
 from ofr_sdk.decisions.entries import Entry
 
-E = TypeVar("E", bound=Entry)
 
-
-class Spans(Generic[E]):
+class Spans[E: Entry]:
     """An index of entries by their frames.
 
     An entry is filed by its length: one of under 2**k frames goes in the one or two buckets of

@@ -6,12 +6,10 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ofr_sdk.decisions.checks import TWICE, Mistake
 from ofr_sdk.errors import SettingError
-
-T = TypeVar("T")
 
 LARGEST_FILE = 64 * 2**20
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
@@ -33,7 +31,7 @@ _HINTS = {
 }
 
 
-def read(path: Path, build: Callable[[Any], T]) -> T:
+def read[T](path: Path, build: Callable[[Any], T]) -> T:
     """`build` of a file's JSON. Raises SettingError with the file, the line and the cause."""
     try:
         with path.open("rb") as file:

@@ -9,10 +9,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import repeat
-from typing import Any, Self, TypeVar
-
-T = TypeVar("T")
-U = TypeVar("U")
+from typing import Any, Self
 
 QUEUE_BYTES = 64 * 2**20
 # The scheduler takes and gives frames a block at a time, so a queue should hold a block.
@@ -76,7 +73,7 @@ class Lane:
         self.close()
 
 
-def in_parallel(
+def in_parallel[T, U](
     call: Callable[[T], U], items: Iterable[T], threads: int, item_bytes: int, ordered: bool = False
 ) -> Generator[U, None, None]:
     """`map`, working ahead of its consumer."""
@@ -86,7 +83,7 @@ def in_parallel(
         yield from lane.rest()
 
 
-def read_ahead(items: Iterator[T], threads: int, item_bytes: int) -> Generator[T, None, None]:
+def read_ahead[T](items: Iterator[T], threads: int, item_bytes: int) -> Generator[T, None, None]:
     """The same items, drawn in another thread. None of them may be None."""
     drawn = in_parallel(lambda source: next(source, None), repeat(items), threads, item_bytes, True)
     try:

@@ -15,15 +15,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from functools import partial
 from itertools import count
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class Inline(Executor):
     """Runs each task at once in the caller's thread, and lets its exception through."""
 
-    def submit(  # type: ignore[override]
+    def submit[T](  # type: ignore[override]
         self, fn: Callable[..., T], /, *args: Any, after: Iterable[Future[Any]] = ()
     ) -> Future[T]:
         """Run `fn` on the values of `args`, once the futures in `after` are done too."""
@@ -50,7 +48,7 @@ class Dataflow(Inline):
         weakref.finalize(self, self._queue.close)
         _OPEN.add(self)
 
-    def submit(  # type: ignore[override]
+    def submit[T](  # type: ignore[override]
         self, fn: Callable[..., T], /, *args: Any, after: Iterable[Future[Any]] = ()
     ) -> Future[T]:
         future: Future[T] = Future()
@@ -122,7 +120,7 @@ def _shut_all() -> None:
         pool.shutdown()
 
 
-def _call(fn: Callable[..., T], args: tuple[Any, ...], after: list[Future[Any]]) -> T:
+def _call[T](fn: Callable[..., T], args: tuple[Any, ...], after: list[Future[Any]]) -> T:
     _resolved(after)
     return fn(*_resolved(args))
 

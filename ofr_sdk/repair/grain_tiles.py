@@ -63,7 +63,10 @@ def _amplitudes(grain: np.ndarray, source: np.ndarray) -> np.ndarray:
     regained = min(max(power.sum() / (smooth.sum() + 1e-20), 1), _MOST_REGAINED)
     smooth = np.sqrt(smooth * regained / 2) / GRAIN_TILE
     # Across, the packed layout holds two numbers for each frequency.
-    return np.asarray(_stretching(rows, rows) @ smooth @ _stretching(columns, columns / 2).T)
+    spread = np.array([[columns / 2, 0, 0], [0, rows, 0]]) / GRAIN_TILE
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    size = GRAIN_TILE, GRAIN_TILE
+    return cv2.warpAffine(smooth, spread, size, flags=flags, borderMode=cv2.BORDER_WRAP)
 
 
 def _hartley(squares: np.ndarray) -> np.ndarray:
@@ -77,14 +80,6 @@ def _hartley(squares: np.ndarray) -> np.ndarray:
 def _waves(count: int) -> tuple[np.ndarray, np.ndarray]:
     angles = np.outer(*[np.arange(count)] * 2) * (2 * np.pi / count)
     return np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
-
-
-@cache
-def _stretching(count: int, reach: float) -> np.ndarray:
-    """The matrix that spreads the first `reach` of `count` cyclic values over a tile's side."""
-    places = np.arange(GRAIN_TILE)[:, None] * (reach / GRAIN_TILE) - np.arange(count)
-    distance = np.minimum(places % count, -places % count)
-    return np.asarray(np.maximum(1 - distance, 0), np.float32)
 
 
 @cache

@@ -88,7 +88,7 @@ def share(masks: Planes, view: View) -> float:
 
 
 def _hardened(mask: np.ndarray) -> np.ndarray:
-    above = cv2.subtract(mask, _FAINT)  # type: ignore[call-overload]
+    above = cv2.subtract(mask, _FAINT)
     return cv2.add(above, above, above)
 
 

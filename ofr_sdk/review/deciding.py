@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from flask import Blueprint, request
@@ -13,8 +13,6 @@ from ofr_sdk.evidence.film import Film
 from ofr_sdk.review import edits, undo
 from ofr_sdk.review.reading import item_at
 from ofr_sdk.review.session import Session
-
-T = TypeVar("T")
 
 
 class Verdict(msgspec.Struct):
@@ -85,5 +83,5 @@ def deciding_routes(session: Session) -> Blueprint:
     return routes
 
 
-def _sent(kind: type[T]) -> T:
+def _sent[T](kind: type[T]) -> T:
     return msgspec.json.decode(request.get_data(), type=kind)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-Rng = np.random.Generator
+type Rng = np.random.Generator
 
 
 def log_uniform(rng: Rng, low: float, high: float) -> float:
