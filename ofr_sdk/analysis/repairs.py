@@ -27,7 +27,7 @@ _WORTH_LISTING = 0.02  # the least doubt at which a thing that was left alone is
 _BLANK = 0.005  # a frame this even, as at the end of a fade, takes nothing from its neighbours
 # Damage to one dye layer is more vivid than real things mostly are, but the judge's training draws
 # both in any colour. Over this range of a change in coded chroma, the log-odds fall by so much.
-_VIVID, _VIVID_ODDS = (0.35, 0.5), 2.0
+_VIVID, _VIVID_ODDS = (0.35, 0.6), 3.5
 # Pixels of the small copy within which the picture fades into its border: for a repair that stands
 # clear of the edge, and for one that touches it.
 _GATE_EDGE = 10, 16

@@ -208,8 +208,9 @@ def test_a_given_rate_that_tiff_cannot_hold_is_named_and_the_old_one_goes(copy, 
     assert rates == ["stored", "assumed"]
 
 
-@pytest.mark.parametrize("kind", ["lines", "tiles", "parts"])
-def test_an_exr_that_is_cut_anywhere_prints_nothing(tmp_path, capfd, kind):
+@pytest.fixture(params=["lines", "tiles", "parts"])
+def grey_exr(request, tmp_path):
+    kind = request.param
     tiles = OpenEXR.TileDescription()
     tiles.xSize = tiles.ySize = 16
     header = {"type": OpenEXR.tiledimage, "tiles": tiles} if kind != "lines" else {}
@@ -218,8 +219,26 @@ def test_an_exr_that_is_cut_anywhere_prints_nothing(tmp_path, capfd, kind):
     OpenEXR.File([*parts, OpenEXR.Part(header, {"Y": grey}, "y")]).write(
         str(path := tmp_path / "a.exr")
     )
-    whole = path.read_bytes()
     assert np.array_equal(stills.read(path)[..., 0], grey)
+    return path
+
+
+def test_an_exr_with_any_bytes_changed_is_read_or_refused_by_name(grey_exr):
+    whole, rng, refused = np.fromfile(grey_exr, np.uint8), np.random.default_rng(0), 0
+    for _ in range(150):
+        changed = whole.copy()
+        changed[rng.integers(4, min(len(whole), 900), size=2)] = rng.choice([0, 1, 127, 255], 2)
+        changed.tofile(grey_exr)
+        try:
+            stills.read(grey_exr)
+        except MediaError as error:
+            assert grey_exr.name in str(error)
+            refused += 1
+    assert refused > 40
+
+
+def test_an_exr_that_is_cut_anywhere_prints_nothing(grey_exr, capfd):
+    path, whole = grey_exr, grey_exr.read_bytes()
     for end in range(len(whole) - 1, 4, -7):
         path.write_bytes(whole[:end])
         with pytest.raises(MediaError, match="cut short"):
