@@ -30,7 +30,7 @@ def copied(rng: Rng, clip: Damaged, video: bool) -> Damaged:
     if clip.chroma is not None:
         frames = np.hstack([frames, clip.chroma])
     size = frames.shape[:1:-1]
-    factor = rng.uniform(0.4, 1) if rng.random() < 0.85 else 1
+    factor = rng.uniform(0.4, 1) if rng.random() < 0.75 else 1
     small = [max(8, round(side * factor / 2) * 2) for side in size]
     there, back = _FILTERS[rng.integers(4)], _FILTERS[rng.integers(1, 4)]
     frames = each_plane(frames, lambda plane: cv2.resize(plane, small, interpolation=there))

@@ -38,7 +38,7 @@ class Simulated:
         if self._settings.soft_share and not spared and rng.random() < self._settings.soft_share:
             return self._soft_print(rng, shape, colour)
         if rng.random() >= self._settings.enlarged_share:
-            return self._damage(self._scenes(rng, shape, colour), rng, spared)
+            return self._damage(self._scene(rng, shape, colour), rng, spared)
         zoom = rng.uniform(1.3, 2.6)
         scene = self._scenes(rng, (count, int(height / zoom), int(width / zoom)), colour)
         return self._damage(scene, rng, spared).enlarged(height, width)
@@ -53,13 +53,17 @@ class Simulated:
             return model(scene[:, 0], rng, self._textures)
         return simulate(scene, rng, film, shapes)
 
-    def _soft_print(self, rng: Rng, shape: Shape, colour: bool) -> Damaged:
-        # Much footage is soft at its own size. Reduced, it has detail to lose.
+    def _scene(self, rng: Rng, shape: Shape, colour: bool) -> np.ndarray:
+        if not self._settings.soft_share:
+            return self._scenes(rng, shape, colour)
+        # Much footage is soft at its own size, and would teach a network to leave softness alone.
         count, height, width = shape
         large = self._scenes(rng, (count, 3 * height // 2, 3 * width // 2), colour)
-        scene = each_plane(
-            large, partial(cv2.resize, dsize=(width, height), interpolation=cv2.INTER_AREA)
-        )
+        reduce = partial(cv2.resize, dsize=(width, height), interpolation=cv2.INTER_AREA)
+        return each_plane(large, reduce)
+
+    def _soft_print(self, rng: Rng, shape: Shape, colour: bool) -> Damaged:
+        scene = self._scene(rng, shape, colour)
         film = replace(self._settings.film, weave=0, soft_focus=0, compression=0, shared_flicker=0)
         damaged = simulate(blurred(rng, scene), rng, film, self._textures.shapes)
         return replace(copied(rng, damaged, self._settings.video), target=scene[:, 0])

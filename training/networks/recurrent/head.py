@@ -37,7 +37,9 @@ class Finisher(Survey):
         self.paint = conv(width, filters, 1)
         self.synthesis = conv(filters, PIXELS, 3, zero=True)
 
-    def _finish(self, x: Tensor, cells: Tensor, change: Tensor) -> dict[str, Tensor]:
+    def _finish(
+        self, x: Tensor, cells: Tensor, change: Tensor, *others: Tensor
+    ) -> dict[str, Tensor]:
         # Learned transform-domain shrinkage takes the grain and scratches that no neighbour can,
         # and gives back detail that the blend dropped.
         blend = cells + change
@@ -45,10 +47,16 @@ class Finisher(Survey):
         x = self.act(x + sized(self.review, detail))
         regained = self.dropped(evidence(-change)) * self.regain(x)
         filtered = detail * self.shrink(x).sigmoid() + regained + self.paint(x)
-        return self._result(x, cells, blend + 0.1 * self.synthesis(filtered).to(blend.dtype))
+        picture = blend + 0.1 * self.synthesis(filtered).to(blend.dtype)
+        return self._result(x, picture, cells, *others)
 
-    def _result(self, x: Tensor, given: Tensor, picture: Tensor) -> dict[str, Tensor]:
-        """The stage's outputs, from the frame as it was `given` and as repaired, both in cells."""
+    def _result(
+        self, x: Tensor, picture: Tensor, given: Tensor, *others: Tensor
+    ) -> dict[str, Tensor]:
+        """The stage's outputs. The frame is in cells: as repaired, and as it was `given`.
+
+        `others` are what other frames say of it, each less `given`.
+        """
         return {"picture": to_pixels(picture)} | self.masks(x)
 
 
@@ -83,7 +91,8 @@ class Head(Finisher):
         between, side, raw = (layer(x) for layer in self.weights)
         estimate = past + between.sigmoid() * (future - past)
         neighbour = before + side.sigmoid() * (after - before)
-        return self._finish(x, cells, estimate + (raw - 2).sigmoid() * (neighbour - estimate))
+        change = estimate + (raw - 2).sigmoid() * (neighbour - estimate)
+        return self._finish(x, cells, change, past, future, before, after)
 
     def _gather(
         self, features: Tensor, memories: tuple[Tensor, ...], changes: tuple[Tensor, ...]

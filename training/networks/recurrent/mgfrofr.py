@@ -39,8 +39,11 @@ class SharpeningHead(Head):
             config.head_width, config.sharpener_width, config.edges_width, config.recalibrate
         )
 
-    def _result(self, x: Tensor, given: Tensor, picture: Tensor) -> dict[str, Tensor]:
-        sharp, descriptors = self.sharpener(x, picture, given - picture)
+    def _result(
+        self, x: Tensor, picture: Tensor, given: Tensor, *others: Tensor
+    ) -> dict[str, Tensor]:
+        removed = given - picture
+        sharp, descriptors = self.sharpener(x, picture, removed, *(removed + o for o in others))
         return {"picture": sharp, "descriptors": descriptors} | self.masks(x)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -14,6 +16,8 @@ from ofr_sdk.training.networks.layers.cells import (
     Residual,
     conv,
     convolved_exactly,
+    evidence,
+    mixed,
     resized,
     to_pixels,
 )
@@ -21,10 +25,11 @@ from ofr_sdk.training.networks.layers.mgfe import MGFE
 from ofr_sdk.training.networks.recurrent.head import sized
 
 _BANDS = 5  # the differences by which a picture's spectrum is measured
+_VIEWS = 5  # of a frame: itself as given, the estimates from both directions, and both neighbours
+_AVERAGER_WIDTH = 32
 _RADIUS = 1.2  # of the unsharp mask, in pixels
 _DIRT = 0.05  # what was removed is clipped to this, so that its spectrum is mostly the grain's
 _PLAIN, _NOISE = 0.06, 0.02  # detail that is surely picture, and the most that it may lose
-_SHARP = 0.055, 0.08  # RMS detail that a soft print seldom has, and never has
 _LOUD = 100  # a gain that keeps faint energies within the range of float16
 _QUIET = 1e-7  # energy that is far below 8-bit rounding
 
@@ -49,6 +54,30 @@ class Spectrum(nn.Module):
         across, down = energy.chunk(2, 1)
         slopes = [3 * (side[:, 1:] - side[:, :-1]) for side in (across, down)]
         return torch.cat([*slopes, across[:, :1] / 3], 1)
+
+
+class Averager(nn.Module):
+    """Blends a repaired frame with the other frames once more, for what sharpening needs.
+
+    The repair keeps faint noise and the traces of compression, which sharpening would bring out.
+    """
+
+    def __init__(self, features: int, width: int) -> None:
+        super().__init__()
+        self.look = conv(features + _VIEWS * PIXELS, width, 1)
+        self.spectrum = conv(2 * _BANDS, width, 1)
+        self.block = Residual(width, LIGHT)
+        self.weights = nn.ModuleList(conv(width, PIXELS, 1, zero=True) for _ in range(_VIEWS))
+
+    def forward(
+        self, features: Tensor, spectra: Tensor, views: Sequence[Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """The change to the frame, and what was seen. Each of `views` is less that frame."""
+        views = [evidence(view).to(features.dtype) for view in views]
+        x = mixed(self.look, features, *(view.abs() for view in views)) + self.spectrum(spectra)
+        x = self.block(x.relu())
+        first, *rest = (layer(x) * view for layer, view in zip(self.weights, views, strict=True))
+        return sum(rest, first) / 8, x
 
 
 class Edges(nn.Module):
@@ -93,6 +122,8 @@ class Sharpener(nn.Module):
     def __init__(self, features: int, width: int, edges: int, recalibrate: bool) -> None:
         super().__init__()
         self.recalibrate = recalibrate
+        self.averager = Averager(features, _AVERAGER_WIDTH)
+        self.averaged = conv(_AVERAGER_WIDTH, width, 1, zero=True)
         self.detail = Detail(width)
         self.look = conv(2 * width, width, 1)
         self.features = conv(features, width, 1)
@@ -109,32 +140,29 @@ class Sharpener(nn.Module):
         nn.init.zeros_(self.synthesis.weight)
         self.edges = Edges(width, edges)
 
-    def forward(self, features: Tensor, cells: Tensor, removed: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, features: Tensor, cells: Tensor, removed: Tensor, *others: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """The sharpened picture, in pixels, and MGFE's descriptors.
 
-        `cells` is the repaired frame, and `removed` is what the repair took from it.
+        `cells` is the repaired frame. `removed` and `others` are its other views, each less it.
         """
-        detail = self.detail(cells)
-        x = (sized(self.look, detail) + self.features(features)).relu()
-        coarse = resized(x, 1 / 2)
         # A soft scene has sharp grain, but a soft copy has not.
-        scene, grain = (self.measure(p).to(x.dtype) for p in (cells, removed.clamp(-_DIRT, _DIRT)))
+        scene, grain = (
+            self.measure(p).to(features.dtype) for p in (cells, removed.clamp(-_DIRT, _DIRT))
+        )
+        change, seen = self.averager(features, torch.cat([scene, grain], 1), (removed, *others))
+        calm = cells + change.to(cells.dtype)
+        detail = self.detail(calm)
+        x = (sized(self.look, detail) + self.features(features) + self.averaged(seen)).relu()
+        coarse = resized(x, 1 / 2)
         steered, descriptors = self.mgfe(coarse + (self.spectrum(scene) + self.grain(grain)))
         x = self.blocks(x + resized(self.context(steered if self.recalibrate else coarse), 2))
-        sharper = 0.1 * self.synthesis(detail * self.gains(x).sigmoid())
-        rims = convolved_exactly(F.pad(cells, (1, 1, 1, 1), mode="replicate"), self.unsharp)
-        picture = to_pixels(cells + (sharper + self.amount(x) * rims).to(cells.dtype))
-        given = to_pixels(cells)
-        change = picture - given + self.edges(x, picture).to(picture.dtype)
-        rims = rims.to(change.dtype)
-        return given + _sparing(change, to_pixels(rims)) * _softness(rims), descriptors
-
-
-def _softness(detail: Tensor) -> Tensor:
-    """For each pixel, 1, or down to 0 where the cells around are so sharp that they would ring."""
-    energy = F.avg_pool2d((detail * detail).mean(1, keepdim=True), 3, 1, 1)
-    least, surely = (rms**2 for rms in _SHARP)
-    return resized(((surely - energy) / (surely - least)).clamp(0, 1), CELL)
+        rims = convolved_exactly(F.pad(calm, (1, 1, 1, 1), mode="replicate"), self.unsharp)
+        sharper = 0.1 * self.synthesis(detail * self.gains(x).sigmoid()) + self.amount(x) * rims
+        given, coarsely = to_pixels(cells), to_pixels(change + sharper).to(cells.dtype)
+        change = coarsely + self.edges(x, given + coarsely).to(cells.dtype)
+        return given + _sparing(change, to_pixels(rims).to(cells.dtype)), descriptors
 
 
 def _sparing(change: Tensor, detail: Tensor) -> Tensor:

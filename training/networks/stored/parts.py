@@ -53,10 +53,12 @@ class DeepHead(Finisher):
     def _survey(self, x: Tensor, recalled: Tensor | None = None) -> Tensor:
         return super()._survey(self.near(x), recalled)
 
-    def _finish(self, x: Tensor, cells: Tensor, change: Tensor) -> dict[str, Tensor]:
+    def _finish(
+        self, x: Tensor, cells: Tensor, change: Tensor, *others: Tensor
+    ) -> dict[str, Tensor]:
         if hasattr(self, "detail"):
             return super()._finish(x, cells, change)
-        return self._result(x, cells, cells + change + 0.1 * self.synthesis(x).to(cells.dtype))
+        return self._result(x, cells + change + 0.1 * self.synthesis(x).to(cells.dtype), cells)
 
 
 class SquareHead(DeepHead, Head):
