@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from ofr_sdk.analysis import candidates, repairs
+from ofr_sdk.analysis import candidates, repairs, uprights
 from ofr_sdk.analysis.candidates import Candidates, Proposal
 from ofr_sdk.analysis.flow import reduce
 from ofr_sdk.backends import open_runner
@@ -49,6 +49,8 @@ class SecondOpinion(Step):
             for other in near.values()
         }
         found = {lag: self._found[other] for lag, other in near.items()}
+        if self._setup.traits.reduced:  # as no engine of format 1 is, whose results must stay
+            frame.cleaned = submit(_with_uprights, found, frame.cleaned)
         judge = self._setup.judge
         frame.verdict = submit(_verdict, found, frame.given, frame.cleaned, judge, view, shrink)
 
@@ -91,6 +93,11 @@ def _candidates(
     if flows and shrink > 1:
         flows = Flows(*(_shrunk(flow, shrink, 2) / np.float32(shrink) for flow in flows))
     return candidates.find(Proposal(before, after, marks, flows), sharpens)
+
+
+def _with_uprights(found: dict[int, Candidates], cleaned: Cleaned) -> Cleaned:
+    luma = uprights.put_back({lag: each.proposal for lag, each in found.items()})
+    return cleaned._replace(planes=[luma, *cleaned.planes[1:]])
 
 
 def _verdict(

@@ -46,6 +46,19 @@ def test_a_persistent_scratch_goes(restorer):
 
 
 @pytest.mark.parametrize("name", shipped_names())
+def test_panelling_stays_on_streaky_film(name):
+    rng, clean = np.random.default_rng(0), np.full((10, 192, 160), 0.3, np.float32)
+    lines = np.arange(20, 150, 13)
+    clean[..., lines] = clean[..., lines + 1] = 0.25
+    streaks = np.repeat(rng.normal(0, 0.012, (10, 1, 160)), 192, 1).astype(np.float32)
+    frames = dirty(clean, specks=0, grain=0.008)[0] + streaks
+    result = restored(Restorer(name, backend="cpu"), frames)
+    depth = result[..., lines + 6].mean() - result[..., lines].mean()
+    assert depth > 0.65 * 0.05
+    assert (result - clean).mean(1).std() < 0.9 * streaks.std()
+
+
+@pytest.mark.parametrize("name", shipped_names())
 def test_a_large_hole_is_filled_straight(name):
     restorer, clean = Restorer(name, backend="cpu", grain=1), shot(7, (160, 200))
     frames = dirty(clean, specks=0, grain=0.005)[0]
