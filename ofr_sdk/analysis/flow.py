@@ -6,14 +6,13 @@ A flow is float32 (2, H/4, W/4): x then y, in frame pixels. Frame sides are mult
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import cv2
 import numpy as np
 
 CELL = 4
 _SMALL_SIDE, _LARGE_SIDE = 300, 640
-_FOR_LARGE: dict[str, Any] = {"search": 8, "refine": 4, "stride": 6, "smoothing": 1, "guide": 8}
+_COARSEST, _WIDE_STRIDE = 8, 6
 _DIS_MIN_SIDE = 32  # DIS crashes on smaller pictures
 
 
@@ -38,7 +37,7 @@ class Preset:
         The largest copies that a `reduced` engine sees are searched at the size of smaller ones.
         """
         if reduced and min(size) > _LARGE_SIDE:
-            return replace(self, **_FOR_LARGE)
+            return replace(self, search=_COARSEST, guide=_COARSEST, stride=_WIDE_STRIDE)
         if min(size) >= _SMALL_SIDE:
             return self
         return replace(self, search=CELL, refine=min(self.refine, 2), guide=CELL)

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ofr_sdk.analysis import candidates, cuts, flicker, flow, repairs, repeats
+from ofr_sdk.analysis import candidates, cuts, flicker, flow, repairs, repeats, uprights
 from ofr_sdk.backends.cpu.runner import CpuRunner
 from ofr_sdk.engine.recurrence import Tensor, Tensors
 from ofr_sdk.repair import change, grain, level
@@ -21,7 +21,7 @@ _HOST: dict[str, list[Callable[..., Any]]] = {
     "cuts and repeats": [cuts.judge, repeats.change],
     "flow": [flow.flows, flow.without_blotches],
     "flicker": [flicker.measure, flicker.correction, level.levelled],
-    "second opinion": [candidates.find, repairs.second_opinion],
+    "second opinion": [candidates.find, repairs.second_opinion, uprights.put_back],
     "grain": [grain.measure],
     "blend": [change.plane_change, Pixels.blend],
 }
