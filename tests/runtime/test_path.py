@@ -222,6 +222,8 @@ def test_a_restorer_works_in_a_forked_child():
     done = run_script("""
         expected = list(restorer.process(frames))
         restorer.push(frames)
+        import warnings
+        warnings.filterwarnings("ignore", "This process .* is multi-threaded")  # Python's own
         if not os.fork():
             assert numpy.array_equal(list(restorer.process(frames)), expected)
             print("same", flush=True)
