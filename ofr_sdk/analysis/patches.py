@@ -68,8 +68,8 @@ def _near(
     """Fill the near patches. Returns each repair's contrast, level and ground, and its unit."""
     own, half, cells = near[0], _halved(close), _halved(_halved(close))
     luma, numbers = own.proposal.given[0], np.arange(1, len(own) + 1)[chosen, None]
-    inside = _at(own.labels.view(np.float32), half).view(np.int32) == numbers
-    given, picture = _exactly_at(luma, close), _exactly_at(own.proposal.picture[0], close)
+    inside = _at(own.labels.view(np.float32), half, cv2.INTER_NEAREST).view(np.int32) == numbers
+    given, picture = _at(luma, close), _at(own.proposal.picture[0], close)
     removed = given - picture
     weights = removed * removed * (inside + np.float32(0.01)) + np.float32(1e-9)
     contrast, level = (np.vecdot(weights, values) / weights.sum(1) for values in (removed, given))
@@ -79,13 +79,11 @@ def _near(
     patches[:, 0], patches[:, 1] = picture - ground[:, None], removed
     followed = [(lag, _flow(near, lag, cells) if lag else shift) for lag, shift in others[1:3]]
     for channel, (lag, shift) in enumerate([*others, *followed], 2):
-        seen = _exactly_at(near[lag].proposal.given[0], close + shift)
-        np.subtract(seen, picture, patches[:, channel])
+        np.subtract(_at(near[lag].proposal.given[0], close + shift), picture, patches[:, channel])
     for channel, (lag, shift) in enumerate(others[1:3], 8):
         patches[:, channel] = _at(near[lag].change, half + shift / 2)
     patches[:, :10] *= unit[:, None]
-    pixel = _at(luma, close)
-    across, down = (cv2.absdiff(_at(luma, close + step), pixel) for step in _ONE_PIXEL)
+    across, down = (cv2.absdiff(_at(luma, close + step), given) for step in _ONE_PIXEL)
     patches[:, 10], patches[:, 11], patches[:, 12:] = (across + down) * np.abs(unit), inside, 0
     # What was removed from Cb and Cr, and the colour that it had.
     for plane in range(1, len(own.proposal.given)):
@@ -131,13 +129,8 @@ def _halved(points: Points) -> Points:
     return points * np.float32(0.5) - np.float32(0.25)
 
 
-def _at(plane: np.ndarray, points: Points) -> np.ndarray:
-    return sampled_within(plane, points[0], points[1], cv2.INTER_NEAREST)
-
-
-def _exactly_at(plane: np.ndarray, points: Points) -> np.ndarray:
-    """Between pixels too. It takes four times as long, so it is only for comparing lumas."""
-    return sampled_within(plane, points[0], points[1], cv2.INTER_LINEAR)
+def _at(plane: np.ndarray, points: Points, kind: int = cv2.INTER_LINEAR) -> np.ndarray:
+    return sampled_within(plane, points[0], points[1], kind)
 
 
 def _flow(near: Mapping[int, Candidates], lag: int, cells: Points) -> Points:

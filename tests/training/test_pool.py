@@ -1,28 +1,16 @@
 import numpy as np
 import pytest
 import torch
-from support.shots import shot
+from support.clip_sources import quick_pan, unreadable
 
 from ofr_sdk.analysis import flow
 from ofr_sdk.errors import MediaError
-from ofr_sdk.training.damage.film import Damaged
 from ofr_sdk.training.data.loader import Loader
 from ofr_sdk.training.data.pool import Pool, PoolSettings
 
 CPU = torch.device("cpu")
 DIS = flow.PRESETS["dis"]
 SETTINGS = PoolSettings((5, 96, 128), regions=3, steps_per_region=0.5)
-
-
-def quick_pan(rng, shape):
-    count, height, width = shape
-    scene, speed = shot(1, size=(200, 240))[0], rng.integers(5, 11)
-    frames = np.stack([scene[6 * t :, speed * t :][:height, :width] for t in range(count)])
-    return Damaged(frames, frames, np.stack([frames > 0.5] * 2, 1))
-
-
-def unreadable(rng, shape):
-    raise MediaError("reel.mkv: not a readable video")
 
 
 def test_crops_agree_with_their_flows_however_they_are_turned():
