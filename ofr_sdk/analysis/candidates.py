@@ -79,6 +79,14 @@ class Candidates:
     def __len__(self) -> int:
         return len(self.boxes)
 
+    def mass_in(self, luma: np.ndarray) -> np.ndarray:
+        """Each repair's `mass`, less what this revision of the cleaned luma has put back."""
+        if luma is self.proposal.picture[0]:
+            return self.mass
+        returned = np.abs(reduce(luma, 2).take(self.places) - self.cleaned.take(self.places))
+        sums = np.bincount(self.labels.take(self.places), returned, len(self) + 1)[1:]
+        return np.maximum(self.mass - 4 * sums, 0)
+
 
 def find(proposal: Proposal, sharpened: bool = False) -> Candidates:
     """Each connected patch that the network marked, or changed by more than grain.

@@ -63,10 +63,12 @@ class Opinion:
     """Repairs that stand, but that no mask covers: they belong in the dirt mask. None: none."""
 
 
-def second_opinion(near: Mapping[int, Candidates], judge: Judge, size: tuple[int, int]) -> Opinion:
+def second_opinion(
+    near: Mapping[int, Candidates], judge: Judge, size: tuple[int, int], mass: np.ndarray
+) -> Opinion:
     """Judge frame 0's repairs. `near` holds it and its neighbours, by how much later they are.
 
-    `size` is the small luma's height and width, unpadded.
+    `size` is the small luma's height and width, unpadded. `mass` is what is at stake in each.
     """
     own = near[0]
     if np.ptp(own.halved[::8]) < _BLANK and np.ptp(own.halved) < _BLANK and not len(own):
@@ -79,7 +81,7 @@ def second_opinion(near: Mapping[int, Candidates], judge: Judge, size: tuple[int
     odds[_is_frame_line(near, size)] = np.inf
     applied = odds <= 0
     wrong = 0.5 - 0.5 * np.tanh(np.abs(odds) / 2)
-    stake = wrong * own.mass * np.where(applied, 1, _LEFT_COST)
+    stake = wrong * mass * np.where(applied, 1, _LEFT_COST)
     doubts = (stake / (stake + _AT_STAKE)).round(4)
     rows = zip(*(a.tolist() for a in (own.boxes, own.scratch, doubts, applied)), strict=True)
     repairs = tuple(

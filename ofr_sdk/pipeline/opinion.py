@@ -49,7 +49,8 @@ class SecondOpinion(Step):
             for other in near.values()
         }
         found = {lag: self._found[other] for lag, other in near.items()}
-        if self._setup.traits.reduced:  # as no engine of format 1 is, whose results must stay
+        # Only a reduced engine's planes are judged at their own size. No engine of format 1 is one.
+        if self._setup.traits.reduced:
             frame.cleaned = submit(_with_uprights, found, frame.cleaned)
         judge = self._setup.judge
         frame.verdict = submit(_verdict, found, frame.given, frame.cleaned, judge, view, shrink)
@@ -110,7 +111,8 @@ def _verdict(
 ) -> Verdict:
     assert cleaned.masks
     size = view.small_size[0] // shrink, view.small_size[1] // shrink
-    opinion = repairs.second_opinion(found, judge, size)
+    mass = found[0].mass_in(_shrunk(cleaned.planes[0], shrink, 8))
+    opinion = repairs.second_opinion(found, judge, size, mass)
     judged = replace(view, scale=view.scale * shrink)
     placed = tuple(
         repairs.Repair(box, repair.kind, repair.doubt, repair.applied)

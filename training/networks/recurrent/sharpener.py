@@ -112,9 +112,9 @@ class Edges(nn.Module):
 class Sharpener(nn.Module):
     """Gives a repaired picture back its detail, by as much as the whole frame looks soft.
 
-    Its output is filters of the picture times gains, so it can strengthen what is there, and can
-    draw nothing where there is nothing. One filter is an unsharp mask, and the others are learnt.
-    `Edges` then works on their result.
+    `Averager` first calms the picture with the other frames. What is then added is filters of it
+    times gains, so it can strengthen what is there, and can draw nothing where there is nothing.
+    One filter is an unsharp mask, and the others are learnt. `Edges` then works on their result.
     """
 
     unsharp: Tensor
