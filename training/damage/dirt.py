@@ -12,6 +12,7 @@ from ofr_sdk.errors import MediaError
 from ofr_sdk.training.damage.fields import Rng, drifting, log_uniform, smooth_noise
 
 _SUBPIXEL = 4  # fractional bits of drawing coordinates
+_OVERLAPPING = 0.25  # the share of spots that the next frame has one beside; chance gives too few
 
 
 def load_shapes(folder: Path) -> list[np.ndarray]:
@@ -71,12 +72,19 @@ def _fibre(rng: Rng, canvas: np.ndarray, start: np.ndarray, opacity: int) -> Non
     cv2.fillPoly(canvas, [outline], opacity, cv2.LINE_AA, _SUBPIXEL)
 
 
-def spots(rng: Rng, shape: tuple[int, int], count: float, radius: float) -> np.ndarray:
-    """About `count` round marks of about one size, as air bells and drying marks are."""
-    canvas = np.zeros(shape, np.uint8)
-    for x, y in (rng.random((rng.poisson(count), 2)) * shape[::-1]).astype(int).tolist():
-        cv2.circle(canvas, (x, y), round(radius * rng.uniform(0.85, 1.15)), 255, -1)
-    return cv2.GaussianBlur(canvas.astype(np.float32) / 255, (5, 5), log_uniform(rng, 0.2, 0.8))
+def spots(rng: Rng, shape: tuple[int, int, int]) -> np.ndarray:
+    """Round marks of about one size through a (T, H, W) clip, as air bells and drying marks are."""
+    frames, height, width = shape
+    number, radius = log_uniform(rng, 2e-5, 4e-4) * height * width, log_uniform(rng, 1.2, 6)
+    blur, opacity, fresh = log_uniform(rng, 0.2, 0.8), [], np.empty((0, 2))
+    for _ in range(frames):
+        again = fresh[rng.random(len(fresh)) < _OVERLAPPING]
+        fresh = rng.random((rng.poisson(number), 2)) * (width, height)
+        canvas = np.zeros((height, width), np.uint8)
+        for x, y in np.vstack([fresh, rng.normal(again, radius)]).astype(int).tolist():
+            cv2.circle(canvas, (x, y), round(radius * rng.uniform(0.85, 1.15)), 255, -1)
+        opacity.append(cv2.GaussianBlur(canvas.astype(np.float32) / 255, (5, 5), blur))
+    return np.stack(opacity)
 
 
 def blotch(rng: Rng, shape: tuple[int, int]) -> np.ndarray:

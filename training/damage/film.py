@@ -109,9 +109,7 @@ def simulate(
         for _ in range(rng.poisson(blotches)):
             cover(frame, mask, blotch(rng, (height, width)))
     if chances.spots and rng.random() < chances.spots:
-        number, radius = log_uniform(rng, 2e-5, 4e-4) * height * width, log_uniform(rng, 1.2, 6)
-        opacity = np.stack([spots(rng, (height, width), number, radius) for _ in range(count)])
-        cover(frames, masks[:, 0], opacity)
+        cover(frames, masks[:, 0], spots(rng, (count, height, width)))
     if rng.random() < chances.scratches:
         for _ in range(1 + rng.poisson(width * log_uniform(rng, 0.003, 0.03))):
             columns, opacity = scratch(rng, (count, height, width))
