@@ -17,6 +17,7 @@ from ofr_sdk.pipeline.window import Near, Step
 from ofr_sdk.repair import change, fill_grain, grain, masks
 from ofr_sdk.repair.marks import covering
 from ofr_sdk.repair.pixels import Pixels, PlaneChange, Planes, Samples
+from ofr_sdk.repair.restraint import restrained
 from ofr_sdk.results import Restored
 from ofr_sdk.strengths import Strengths
 
@@ -42,6 +43,8 @@ class Blend(Step):
         super().__init__()
         self._setup = setup
         self._wanted = wanted
+        # Sharpening is meant to change more than grain, and no engine of format 1 is `reduced`.
+        self._restrains = setup.traits.reduced and not setup.traits.sharpens
         self._shown: Frame | None = None
         self._plan: tuple[object, Future[_Plan]] | None = None
 
@@ -56,7 +59,7 @@ class Blend(Step):
         if shown and frame.amended:
             if not self._plan or self._plan[0] != (strengths, frame.amended):
                 found = shown.small, shown.levelled, shown.correction, frame.amended
-                planned = partial(_plan, pixels, frame.view, strengths)
+                planned = partial(_plan, pixels, frame.view, strengths, restrains=self._restrains)
                 self._plan = (
                     (strengths, frame.amended),
                     self._setup.device.submit(planned, shown.samples, *found),
@@ -89,6 +92,7 @@ def _plan(
     levelled: Planes,
     correction: Correction,
     amended: Amended,
+    restrains: bool = False,
 ) -> _Plan:
     cleaned, verdict, unmarked = amended
     spared = verdict.spared
@@ -102,6 +106,8 @@ def _plan(
         )
         for plane in range(min(2, len(cleaned.planes)))
     ]
+    if restrains and isinstance(smoothing := maps[0].smoothing, np.ndarray):
+        maps[0] = maps[0]._replace(smoothing=restrained(smoothing, levelled[0], cleaned.planes[0]))
     maps += maps[1:]  # Cb and Cr share theirs
     # An engine with no masks restores luma alone. Its chroma is here only for a fill.
     flicker = [strengths.flicker, *[strengths.flicker if cleaned.masks else 0.0] * 2]

@@ -45,6 +45,16 @@ def test_a_persistent_scratch_goes(restorer):
     assert psnr(restored(restorer, frames)[line], clean[line]) > psnr(frames[line], clean[line]) + 8
 
 
+@pytest.mark.parametrize("name", ["dart", "fast"])
+def test_removing_faint_grain_does_not_iron_out_ripples(name):
+    rng, clean = np.random.default_rng(0), np.full((8, 128, 160), 0.45, np.float32)
+    for frame in clean:
+        frame[64:] += cv2.GaussianBlur(rng.normal(0, 0.05, (64, 160)), (0, 0), 1)
+    frames = dirty(clean, specks=0, grain=0.004)[0]
+    result = restored(Restorer(name, backend="cpu", grain=1, flicker=0), frames)
+    assert psnr(result, clean) > psnr(frames, clean)
+
+
 @pytest.mark.parametrize("name", shipped_names())
 def test_panelling_stays_on_streaky_film(name):
     rng, clean = np.random.default_rng(0), np.full((10, 192, 160), 0.3, np.float32)
