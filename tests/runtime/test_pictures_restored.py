@@ -25,8 +25,8 @@ def test_dirt_grain_and_flicker_go(name):
         return psnr(result[at], clean[at]) - psnr(frames[at], clean[at])
 
     assert np.median([gain((t, mask)) for t, mask in enumerate(specks)]) > 22
-    # Three frames are too few for specks that overlap in consecutive frames, as some here do.
-    assert gain(specks) > (10 if name == "fast" else 25)
+    # Some of these specks overlap in consecutive frames, and `fast` can only paint over those.
+    assert gain(specks) > (18 if name == "fast" else 25)
     assert np.diff((result - clean).mean((1, 2))).std() < 0.002
 
 

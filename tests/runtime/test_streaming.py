@@ -14,7 +14,7 @@ from ofr_sdk import EngineError, Restorer
 from ofr_sdk.analysis import repairs
 from ofr_sdk.engine import recurrence
 from ofr_sdk.engine.file import SHIPPED, shipped_names
-from ofr_sdk.pipeline import clips
+from ofr_sdk.pipeline import blending, clips
 from ofr_sdk.pipeline.path import MAX_DELAY
 from ofr_sdk.training import checkpoint
 
@@ -65,7 +65,8 @@ def test_the_engine_equals_the_training_unroll(name, monkeypatch):
     clip = [{name: torch.from_numpy(array[None]) for name, array in each.items()} for each in clip]
     with torch.no_grad():
         expected = np.stack([r["picture"][0, 0] for r in recurrence.unroll(network, clip)[0]])
-    # The second opinion is no part of the unroll.
+    # The second opinion and the limit on smoothing are no part of the unroll.
+    monkeypatch.setattr(blending, "restrained", lambda smoothing, *_: smoothing)
     monkeypatch.setattr(repairs, "second_opinion", lambda *_: repairs.Opinion((), None, None))
     assert psnr(restored(Restorer(name, backend="cpu", grain=1), frames), expected.clip(0, 1)) > 70
 
