@@ -96,18 +96,18 @@ def plane_change(
     whole_gain, whole_offset = (
         (gain, offset) if flicker == 1 else (cv2.resize(g, size) for g in grids)
     )
-    sharp = (_sharpened_at(cleaned, places) - np.float32(zero)) / np.float32(unit)
+    sharp = _sharpened(cleaned, zero, unit)
     repair_gain = strength.repairing * (1 + whole_gain.take(places))
-    repair_offset = strength.repairing * (sharp - whole_offset.take(places))
+    repair_offset = strength.repairing * (sharp.take(places) - whole_offset.take(places))
     if smooths:
         smoothing = strength.smoothing
-        change = cleaned - levelled
-        lost = _lost_detail(levelled, change, luma=not plane)
+        lost = _lost_detail(levelled, cleaned - levelled, luma=not plane)
         lost *= smoothing
         given = _sharpened(levelled, zero, unit)
+        sharp -= given
         given -= whole_offset
         cv2.accumulateProduct(lost, given, offset)
-        offset += _sharpened(change, 0, unit) * smoothing
+        offset += sharp * smoothing
         gain -= cv2.accumulateProduct(lost, whole_gain, lost)
     gain.reshape(-1)[places] -= repair_gain
     offset.reshape(-1)[places] += repair_offset
@@ -122,15 +122,6 @@ def _sharpened(coded: np.ndarray, zero: float, unit: float) -> np.ndarray:
     """A plane's own values, sharpened by as much as enlarging will soften them."""
     across, border = _SHARPENING / np.float32(unit), cv2.BORDER_REPLICATE
     return cv2.sepFilter2D(coded, -1, across, _SHARPENING, delta=-zero / unit, borderType=border)
-
-
-def _sharpened_at(plane: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """The same sharpening at a few flat indices."""
-    (height, width), steps = plane.shape, np.arange(-1, 2)[:, None]
-    rows, columns = np.divmod(places, width)
-    rows, columns = (rows + steps).clip(0, height - 1), (columns + steps).clip(0, width - 1)
-    around = plane.take(rows[:, None] * width + columns).reshape(9, -1)
-    return np.asarray(np.outer(_SHARPENING, _SHARPENING).ravel() @ around)
 
 
 def _lost_detail(given: np.ndarray, change: np.ndarray, luma: bool) -> np.ndarray:
