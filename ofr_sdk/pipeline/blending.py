@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from concurrent.futures import Future
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -46,11 +47,12 @@ class Blend(Step):
         # Sharpening is meant to change more than grain, and no engine of format 1 is `reduced`.
         self._restrains = setup.traits.reduced and not setup.traits.sharpens
         self._shown: Frame | None = None
+        """A copy of the last distinct frame's record, which keeps its samples."""
         self._plan: tuple[object, Future[_Plan]] | None = None
 
     def work(self, frame: Frame, near: Near) -> None:
         if frame.distinct:
-            self._shown, self._plan = frame, None
+            self._shown, self._plan = copy(frame), None
         if frame.index not in self._wanted:
             return
         pixels, shown = self._setup.runner.pixels, frame if frame.flash else self._shown

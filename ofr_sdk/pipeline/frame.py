@@ -113,6 +113,11 @@ class Frame:
     # Blend, and then Steady
     restored: Future[Restored] = field(init=False)
 
+    def retire(self) -> None:
+        """Let go of its full-size pixels, once it has left the path and is only a neighbour."""
+        for name in ("samples", "matte", "restored"):
+            vars(self).pop(name, None)
+
     @property
     def distinct(self) -> bool:
         """Whether it is a new frame of film, and so a neighbour to others."""

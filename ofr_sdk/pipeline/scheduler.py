@@ -187,6 +187,8 @@ class Scheduler:
 
     def _collect(self, run: _Run, frames: list[Frame]) -> None:
         self._pending |= {f.index: f.restored for f in frames if f.index in run.wanted}
+        for frame in frames:
+            frame.retire()
         if frames and frames[-1].index + 1 >= run.wanted.stop:
             self._runs.remove(run)
 

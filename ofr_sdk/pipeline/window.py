@@ -97,16 +97,21 @@ class Chain:
         return sum(step.delay for step in self.steps)
 
     def push(self, frame: Frame) -> list[Frame]:
-        frames = [frame]
-        for step in self.steps:
-            frames = [done for each in frames for done in step.push(each)]
-        return frames
+        return self._onward([frame], 0)
 
     def flush(self) -> list[Frame]:
-        frames: list[Frame] = []
-        for step in self.steps:
-            frames = [done for each in frames for done in step.push(each)] + step.flush()
-        return frames
+        steps = enumerate(self.steps, 1)
+        return [done for after, step in steps for done in self._onward(step.flush(), after)]
+
+    def _onward(self, frames: list[Frame], start: int) -> list[Frame]:
+        """Take each frame as far as it goes, from one step on, before the next frame sets out.
+
+        Tasks run in the order in which they are set, so few frames are then half done at a time.
+        """
+        if start == len(self.steps):
+            return frames
+        push = self.steps[start].push
+        return [done for frame in frames for done in self._onward(push(frame), start + 1)]
 
 
 class ForEachArea(Step):
