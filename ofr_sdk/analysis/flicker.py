@@ -200,14 +200,14 @@ def _flicker(changes: Sequence[Change], position: int) -> np.ndarray:
     track = _summed([change.terms for change in changes])
     misfit = median(np.array([change.misfit for change in changes]))
     size = trends.roughness(track)
-    presence = np.clip(size.mean(0).max() / _QUIET - 1, 0, 1)
+    # Where firelight plays on a scene, the terms pick up some of it along with the flicker.
+    explained = np.clip(size.mean(0) * _TERM_SIZES / (_EXPLAINED * misfit + 1e-9), 0, 1) ** 2
+    explained[0] = 1  # the robust mean picks up little of it, and is most of the flicker
+    presence = np.clip((size.mean(0) * explained).max() / _QUIET - 1, 0, 1)
     if not presence:
         return np.zeros((3, _TERMS))
     track[..., 0] -= _drift(track[..., 0], _summed([change.plain for change in changes]))
     flicker = trends.jitter(_without_light(track), position, _GUESSES)
-    # Where firelight plays on a scene, the terms pick up some of it along with the flicker.
-    explained = np.clip(size.mean(0) * _TERM_SIZES / (_EXPLAINED * misfit + 1e-9), 0, 1) ** 2
-    explained[0] = 1  # the robust mean picks up little of it, and is most of the flicker
     return np.clip(flicker, -_LIMIT * size, _LIMIT * size) * presence * explained
 
 

@@ -88,6 +88,17 @@ def test_firelight_in_one_corner_mostly_stays():
     assert np.abs(levelled(frames) - frames).mean() < np.abs(frames - frames.mean(0)).mean() / 4
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_faint_lights_that_play_on_a_steady_shot_are_no_sign_of_flicker(seed):
+    y, x = np.mgrid[-1:1:48j, -1:1:64j].astype(np.float32)[..., None]
+    glows = (
+        (gains(40, 0.05, 5 * seed + n) - 1) * np.exp(-4 * ((x - across) ** 2 + (y - down) ** 2))
+        for n, (across, down) in enumerate([(-0.4, 0), (0.1, 0.3)])
+    )
+    frames = np.moveaxis(grey(40) * (1 + sum(glows)), -1, 1)
+    assert np.abs(levelled(frames) - frames).mean() < 0.2 / 255
+
+
 def test_mottled_flicker_does_not_pass_for_firelight():
     rng = np.random.default_rng(0)
     mottle = [cv2.resize(rng.normal(0, 0.025, (5, 6)), (64, 48)) for _ in range(24)]
