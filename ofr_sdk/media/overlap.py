@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import repeat
 from typing import Any, Self
 
-QUEUE_BYTES = 64 * 2**20
+QUEUE_BYTES = 48 * 2**20
 # The scheduler takes and gives frames a block at a time, so a queue should hold a block.
 QUEUE_FRAMES = 16
 WORKING_BYTES = 384 * 2**20

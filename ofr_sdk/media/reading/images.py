@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from fractions import Fraction
 from importlib import import_module
-from itertools import chain, pairwise
+from itertools import pairwise
 from pathlib import Path
 
 import av
@@ -51,7 +51,7 @@ class SequenceSource(Source):
         self._check_numbers(allow_gaps)
         first = self._read(0)
         self.notes += first.notes
-        self.extras, self._first = first.extras, first.frame
+        self.extras = first.extras
         self.reel = self._described(first, rate)
 
     @property
@@ -117,12 +117,12 @@ class SequenceSource(Source):
         )
 
     def _decoded(self, start: int, stamp: int | None) -> Generator[av.VideoFrame, None, None]:
-        rest = range(max(start, 1), len(self.sequence.names))
+        rest = range(start, len(self.sequence.names))
         read = in_parallel(
             lambda at: self._read(at).frame, rest, self._threads, self.reel.frame_bytes
         )
         with closing(read):
-            for index, frame in enumerate(read if start else chain([self._first], read), start):
+            for index, frame in enumerate(read, start):
                 frame.pts, frame.duration, frame.time_base = index, 1, self.reel.time_base
                 yield frame
 
