@@ -5,6 +5,7 @@ A flow is float32 (2, H/4, W/4): x then y, in frame pixels. Frame sides are mult
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -93,9 +94,17 @@ def warp(image: np.ndarray, flow: np.ndarray, interpolation: int = cv2.INTER_CUB
 
 def sampled_within(image: np.ndarray, x: np.ndarray, y: np.ndarray, method: int) -> np.ndarray:
     """An image at these places, of which many may lie outside it. Its border is repeated."""
+    return each_within([image], x, y, method)[0]
+
+
+def each_within(
+    images: Sequence[np.ndarray], x: np.ndarray, y: np.ndarray, method: int
+) -> list[np.ndarray]:
+    """`sampled_within`, for images of one size."""
     if method != cv2.INTER_NEAREST:  # OpenCV is four times slower on the edge and past it
-        x, y = x.clip(0, image.shape[1] - 1.001), y.clip(0, image.shape[0] - 1.001)
-    return cv2.remap(image, x, y, method, borderMode=cv2.BORDER_REPLICATE)
+        height, width = images[0].shape[:2]
+        x, y = x.clip(0, width - 1.001), y.clip(0, height - 1.001)
+    return [cv2.remap(image, x, y, method, borderMode=cv2.BORDER_REPLICATE) for image in images]
 
 
 def flows(a: np.ndarray, b: np.ndarray, preset: Preset) -> tuple[np.ndarray, np.ndarray]:

@@ -8,13 +8,13 @@ Differences of luma are divided by the repair's own contrast, sign included.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
 
 from ofr_sdk.analysis.candidates import Candidates
-from ofr_sdk.analysis.flow import sampled_within
+from ofr_sdk.analysis.flow import each_within, sampled_within
 
 REACH = 2
 """How many distinct frames on each side are looked at."""
@@ -69,7 +69,7 @@ def _near(
     own, half, cells = near[0], _halved(close), _halved(_halved(close))
     luma, numbers = own.proposal.given[0], np.arange(1, len(own) + 1)[chosen, None]
     inside = _at(own.labels.view(np.float32), half, cv2.INTER_NEAREST).view(np.int32) == numbers
-    given, picture = _at(luma, close), _at(own.proposal.picture[0], close)
+    given, picture = _each_at([luma, own.proposal.picture[0]], close)
     removed = given - picture
     weights = removed * removed * (inside + np.float32(0.01)) + np.float32(1e-9)
     contrast, level = (np.vecdot(weights, values) / weights.sum(1) for values in (removed, given))
@@ -86,10 +86,11 @@ def _near(
     across, down = (cv2.absdiff(_at(luma, close + step), given) for step in _ONE_PIXEL)
     patches[:, 10], patches[:, 11], patches[:, 12:] = (across + down) * np.abs(unit), inside, 0
     # What was removed from Cb and Cr, and the colour that it had.
-    for plane in range(1, len(own.proposal.given)):
-        colour = _at(own.proposal.given[plane], half)
-        patches[:, 11 + plane] = (colour - _at(own.proposal.picture[plane], half)) * np.abs(unit)
-        patches[:, 13 + plane] = 3 * (colour - 0.5)
+    if len(own.proposal.given) > 1:
+        chroma = _each_at([*own.proposal.given[1:], *own.proposal.picture[1:]], half)
+        for plane in range(2):
+            patches[:, 12 + plane] = (chroma[plane] - chroma[2 + plane]) * np.abs(unit)
+            patches[:, 14 + plane] = 3 * (chroma[plane] - 0.5)
     return np.stack([contrast, level, ground], 1), unit
 
 
@@ -104,15 +105,18 @@ def _far(
     own, (_, level, ground) = near[0], levels.T[..., None]
     patches = np.empty((len(levels), FAR, SIDE * SIDE), np.float32)
     channels = iter(patches.swapaxes(0, 1))
-    places = {step: centre + step * steps for step in _LAGS}
-    cleaned = {step: _at(own.cleaned, points) for step, points in places.items()}
-    np.subtract(cleaned[1], ground, next(channels))
-    next(channels)[...] = _at(own.change, places[1])
+    once, change = _each_at([own.cleaned, own.change], centre + steps)
+    twice = _at(own.cleaned, centre + 2 * steps)
+    # The grid is symmetrical, so a step back visits the same samples in reverse.
+    cleaned = {1: once, 2: twice, -1: cv2.flip(once, 1), -2: cv2.flip(twice, 1)}
+    np.subtract(once, ground, next(channels))
+    next(channels)[...] = change
     for wanted, (lag, shift) in zip(_LAGS, others, strict=True):
-        points = places[lag or wanted] + shift / 2
-        seen = _at(near[lag].halved, points)
+        points = (lag or wanted) * steps
+        points += centre + shift / 2
+        seen, change = _each_at([near[lag].halved, near[lag].change], points)
         np.subtract(seen, cleaned[lag or wanted], next(channels))
-        next(channels)[...] = _at(near[lag].change, points)
+        next(channels)[...] = change
         if abs(wanted) == 1:
             np.subtract(seen, level, next(channels))
     return patches
@@ -133,11 +137,15 @@ def _at(plane: np.ndarray, points: Points, kind: int = cv2.INTER_LINEAR) -> np.n
     return sampled_within(plane, points[0], points[1], kind)
 
 
+def _each_at(planes: Sequence[np.ndarray], points: Points) -> list[np.ndarray]:
+    return each_within(planes, points[0], points[1], cv2.INTER_LINEAR)
+
+
 def _flow(near: Mapping[int, Candidates], lag: int, cells: Points) -> Points:
     """The flow into a frame from its neighbour nearer to frame 0, at places on the flow's grid."""
     flows = near[lag if lag > 0 else lag + 1].proposal.flows
     assert flows
-    return np.stack([_at(component, cells) for component in flows[lag < 0]])
+    return np.stack(_each_at([*flows[lag < 0]], cells))
 
 
 def _others(near: Mapping[int, Candidates], around: Points) -> Others:
