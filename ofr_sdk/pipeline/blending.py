@@ -44,8 +44,8 @@ class Blend(Step):
         super().__init__()
         self._setup = setup
         self._wanted = wanted
-        # Sharpening is meant to change more than grain, and no engine of format 1 is `reduced`.
-        self._restrains = setup.traits.reduced and not setup.traits.sharpens
+        # Sharpening is meant to change more than grain.
+        self._restrains = setup.refines and not setup.traits.sharpens
         self._shown: Frame | None = None
         """A copy of the last distinct frame's record, which keeps its samples."""
         self._plan: tuple[object, Future[_Plan]] | None = None

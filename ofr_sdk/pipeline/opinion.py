@@ -49,8 +49,7 @@ class SecondOpinion(Step):
             for other in near.values()
         }
         found = {lag: self._found[other] for lag, other in near.items()}
-        # Only a reduced engine's planes are judged at their own size. No engine of format 1 is one.
-        if self._setup.traits.reduced:
+        if self._setup.refines:  # its planes are judged at their own size, so they can be edited
             frame.cleaned = submit(_with_uprights, found, frame.cleaned)
         judge = self._setup.judge
         frame.verdict = submit(_verdict, found, frame.given, frame.cleaned, judge, view, shrink)

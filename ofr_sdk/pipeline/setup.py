@@ -44,10 +44,18 @@ class Setup:
         return not self.strengths.off or marks or self.decisions.turns_on(*STRENGTHS)
 
     @property
+    def refines(self) -> bool:
+        """Whether the host adds to the network's work: hairs, stains, uprights and restraint.
+
+        An engine of format 1 must behave as it did, and is never `reduced`.
+        """
+        return self.traits.reduced
+
+    @property
     def seeks_lingering(self) -> bool:
-        """Whether hairs and stains are looked for. An engine of format 1 is never `reduced`."""
+        """Whether hairs and stains are looked for."""
         wanted = self.strengths.dirt > 0 or self.decisions.turns_on("dirt")
-        return wanted and self.traits.masks and self.traits.reduced
+        return wanted and self.traits.masks and self.refines
 
     @property
     def steadies(self) -> bool:
