@@ -21,6 +21,7 @@ def add_lookalikes(rng: Rng, scene: np.ndarray, photograph: Callable[[], np.ndar
         bodies.birds: 1.5,
         partial(bodies.flyers, photograph=photograph): 2.5,
         partial(bodies.limbs, photograph=photograph): 2,
+        partial(bodies.vehicle, photograph=photograph): 1,
         bodies.balls: 8,  # they look just like specks, so a judge needs many
         bodies.ropes: 1,
         light.twinkles: 2,

@@ -166,6 +166,29 @@ def limbs(rng: Rng, scene: np.ndarray, photograph: Photograph) -> None:
         frame += softened(opacity / _EXPOSURES, blur) * (moved - frame)
 
 
+def vehicle(rng: Rng, scene: np.ndarray, photograph: Photograph) -> None:
+    """The side of a carriage that passes close by: thick pillars, with windows between them."""
+    count, _, height, width = scene.shape
+    speed = log_uniform(rng, 6, 70)
+    length = width + int(speed * (count + 1))
+    side = each_plane(photograph(), lambda plane: cv2.resize(plane, (length, height)))
+    paint(side, np.full((height, length), rng.uniform(0.4, 1), np.float32), any_colour(rng))
+    side = np.vstack([side, np.ones_like(side[:1])])
+    top, bottom = (int(height * rng.uniform(*span)) for span in ((0, 0.3), (0.55, 1.1)))
+    glass, pillar, left = rng.choice([0, 0.4, 1]), int(log_uniform(rng, 5, 40)), 0
+    while (right := left + int(log_uniform(rng, 15, 160))) < length:
+        side[-1, top:bottom, left:right] = glass
+        left = right + pillar
+        trim = side[:-1, top:bottom, right:left]
+        paint(trim, np.full(trim.shape[1:], rng.random(), np.float32), shade(rng, rng.random()))
+    side[:-1] *= side[-1]
+    smear, softness = 1 + int(speed * shutter(rng)), log_uniform(rng, 0.4, 2)
+    side = each_plane(side, lambda plane: softened(cv2.blur(plane, (smear, 1)), softness))
+    for time, frame in enumerate(scene[:: rng.choice([-1, 1])]):
+        seen = side[..., int(speed * time) :][..., :width]
+        frame += seen[:-1] - seen[-1] * frame
+
+
 def ropes(rng: Rng, scene: np.ndarray) -> None:
     """Long, thin lines that sway or whip about."""
     size, along = scene.shape[2:], np.linspace(0, 1, 25)[:, None]
