@@ -95,16 +95,32 @@ def motion(a: Holed, b: Holed) -> tuple[np.ndarray, np.ndarray]:
     while min(a.planes[0].shape) > _SEARCH_SIDE * factor:
         factor *= 2
     first, second = (flow.reduce(frame.planes[0], factor) for frame in (a, b))
-    hidden = np.zeros(first.shape, np.uint8)
+    hidden = _hidden(a, b, factor, first.shape)
+    if hidden.any():
+        sound = (1 - hidden).astype(np.float32)
+        first, second = spread(first, sound), spread(second, sound)
+    return _both_ways(flow.search(first, second, _STRIDE, 1), hidden, factor)
+
+
+def motion_by(found: np.ndarray, a: Holed, b: Holed) -> tuple[np.ndarray, np.ndarray]:
+    """`motion` with no new search, for holes too slight to have bent the flow from a to b."""
+    coarse, factor = flow.halved(found) / flow.CELL, 2 * flow.CELL
+    return _both_ways(coarse, _hidden(a, b, factor, coarse.shape[1:]), factor)
+
+
+def _hidden(a: Holed, b: Holed, factor: int, size: tuple[int, ...]) -> np.ndarray:
+    """uint8, on a reduced copy: 1 where either frame has a hole."""
+    hidden = np.zeros(size, np.uint8)
     for frame in (a, b):
         if frame.hole is not None:
             _, hole = cv2.threshold(frame.hole, 0, 255, cv2.THRESH_BINARY)
             hidden[flow.reduce(hole, factor) > 0] = 1
-    if hidden.any():
-        sound = (1 - hidden).astype(np.float32)
-        first, second = spread(first, sound), spread(second, sound)
-    forward = cv2.merge(list(flow.search(first, second, _STRIDE, 1)))
-    forward = spread(forward, (1 - cv2.dilate(hidden, _BENT)).astype(np.float32))
+    return hidden
+
+
+def _both_ways(found: np.ndarray, hidden: np.ndarray, factor: int) -> tuple[np.ndarray, np.ndarray]:
+    """A reduced copy's flow, carried through what is hidden, and its inverse."""
+    forward = spread(cv2.merge(list(found)), (1 - cv2.dilate(hidden, _BENT)).astype(np.float32))
     backward = -forward
     for _ in range(2):
         backward = -moved(forward, backward)

@@ -93,8 +93,9 @@ class Amend(Step):
         frame.amended = self._last[1]
 
     def _enter(self, frame: Frame, shown: Frame, findings: Future[list[Finding]]) -> _Entry:
-        given = shown.levelled, shown.cleaned, self._marked(frame), frame.matte, findings
-        holes = self._submit(amendments.holes, frame.index, frame.view, *given)
+        given = shown.levelled, shown.cleaned, shown.flows
+        marks = self._marked(frame), frame.matte, findings
+        holes = self._submit(amendments.holes, frame.index, frame.view, *given, *marks)
         self._entries[frame.index] = entry = _Entry(shown, findings, holes)
         return entry
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
-from ofr_sdk.analysis.holes import Holed, motion
+from ofr_sdk.analysis.holes import Holed, motion, motion_by
 from ofr_sdk.analysis.lingering.finding import Finding
 from ofr_sdk.analysis.repairs import Repair
 from ofr_sdk.decisions import Region
 from ofr_sdk.pictures.view import View
-from ofr_sdk.pipeline.frame import Amended, Cleaned, Small, Verdict
+from ofr_sdk.pipeline.frame import Amended, Cleaned, Flows, Small, Verdict
 from ofr_sdk.repair import fill, marks, masks
 from ofr_sdk.repair.marked_hair import narrowed
 from ofr_sdk.repair.pixels import Planes
@@ -37,6 +37,7 @@ class Holes:
     lingering: np.ndarray | None
     """The part that the search for hairs and stains gave."""
     findings: list[Finding]
+    flows: Flows | None
     motions: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     """From and to earlier frames, by their index, once some fill has needed them."""
 
@@ -46,6 +47,7 @@ def holes(
     view: View,
     levelled: Planes,
     cleaned: Cleaned,
+    flows: Flows | None,
     regions: tuple[Region, ...],
     matte: np.ndarray | None,
     findings: list[Finding],
@@ -62,7 +64,8 @@ def holes(
     unsound = marks.joined(
         hole, rimmed, *_maps((f for f in findings if not f.repair.applied), view)
     )
-    return Holes(index, Holed(planes, hole), Holed(planes, unsound), marked, lingering, findings)
+    own, donor = Holed(planes, hole), Holed(planes, unsound)
+    return Holes(index, own, donor, marked, lingering, findings, flows)
 
 
 def amended(
@@ -111,7 +114,10 @@ def _motion(near: dict[int, Holes]) -> fill.Motion:
     def between(origin: int, target: int) -> np.ndarray:
         earlier, later = (near[lag] for lag in sorted((origin, target)))
         if earlier.index not in later.motions:  # two threads may both work it out, alike
-            later.motions[earlier.index] = motion(earlier.donor, later.donor)
+            pair = earlier.donor, later.donor
+            # What is marked may be large and opaque, and then the frame's own flow has followed it.
+            flows = later.flows if earlier.marked is None and later.marked is None else None
+            later.motions[earlier.index] = motion_by(flows.ahead, *pair) if flows else motion(*pair)
         return later.motions[earlier.index][target < origin]
 
     return between
