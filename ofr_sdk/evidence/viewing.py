@@ -28,7 +28,8 @@ def viewable(frame: av.VideoFrame) -> np.ndarray:
     """A frame as (H, W, 3) 8-bit BGR."""
     coding = coding_of(frame)
     if coding.family == "yuv" or not coding.bits:
-        planes = [cv2.convertScaleAbs(plane, alpha=255) for plane in VideoPicture(frame).rgb()]
+        rgb = VideoPicture(frame, borrow=True).rgb()
+        planes = [cv2.convertScaleAbs(plane, alpha=255) for plane in rgb]
     else:
         black, span = coding.levels(0)
         scale, offset = 255 / span / 2**coding.shift, -255 * black / span

@@ -9,9 +9,11 @@ import av
 import cv2
 import numpy as np
 
+from ofr_sdk.analysis.flow import reduce
+from ofr_sdk.evidence.viewing import viewable
 from ofr_sdk.media.reel import Colour, Reel
 from ofr_sdk.media.writing.encoding import Encoding, plan
-from ofr_sdk.pictures.video import FULL, RGB, VideoPicture, colour_views
+from ofr_sdk.pictures.video import FULL, RGB, colour_views, widened
 
 PREVIEW_SIDE = 1920
 
@@ -23,10 +25,12 @@ def preview_size(reel: Reel) -> tuple[int, int]:
 
 
 def preview(frame: av.VideoFrame, reel: Reel) -> np.ndarray:
-    """A frame as (h, w, 3) 8-bit RGB, no larger than HD."""
-    size = preview_size(reel)[::-1]
-    planes = (cv2.resize(p, size, interpolation=cv2.INTER_AREA) for p in VideoPicture(frame).rgb())
-    return cv2.merge([cv2.convertScaleAbs(plane, alpha=255) for plane in planes])
+    """A frame as (h, w, 3) 8-bit BGR, no larger than HD."""
+    picture, (height, width) = viewable(widened(frame)), preview_size(reel)
+    # Averaging by any factor but two is several times slower.
+    while len(picture) >= 2 * height and picture.shape[1] >= 2 * width:
+        picture = reduce(picture, 2)
+    return cv2.resize(picture, (width, height))
 
 
 def mask_encoding(reel: Reel, output: Path) -> Encoding:
@@ -47,14 +51,14 @@ def mask_frame(masks: np.ndarray | None, reel: Reel) -> av.VideoFrame:
 def comparison_encoding(reel: Reel, output: Path) -> Encoding:
     height, width = preview_size(reel)
     size = height + height % 2, 2 * width
-    shown = Reel(size[1], size[0], "rgb24", reel.rate, reel.time_base, Colour(FULL, RGB))
+    shown = Reel(size[1], size[0], "bgr24", reel.rate, reel.time_base, Colour(FULL, RGB))
     kept = {name: getattr(reel, name) for name in ("pixel_shape", "display_matrix", "timecode")}
     return plan("h264", replace(shown, **kept), output)[0]
 
 
 def comparison_frame(before: np.ndarray, after: np.ndarray) -> av.VideoFrame:
     pair = np.pad(np.hstack([before, after]), ((0, len(before) % 2), (0, 0), (0, 0)), "edge")
-    return av.VideoFrame.from_ndarray(pair, format="rgb24")
+    return av.VideoFrame.from_ndarray(pair, format="bgr24")
 
 
 def change(before: np.ndarray, after: np.ndarray) -> float:
