@@ -28,6 +28,9 @@ _BLANK = 0.005  # a frame this even, as at the end of a fade, takes nothing from
 # Damage to one dye layer is more vivid than real things mostly are, but the judge's training draws
 # both in any colour. Over this range of a change in coded chroma, the log-odds fall by so much.
 _VIVID, _VIVID_ODDS = (0.35, 0.6), 3.5
+# The judge has seen few repairs as large as a pillar, and erasing one is the worst mistake. Over
+# this range of pixels of full contrast, the log-odds rise by so much.
+_HUGE, _HUGE_ODDS = (200, 1000), 1.5
 # Pixels of the small copy within which the picture fades into its border: for a repair that stands
 # clear of the edge, and for one that touches it.
 _GATE_EDGE = 10, 16
@@ -78,6 +81,7 @@ def second_opinion(
         chosen = slice(start, start + BATCH)
         odds[chosen] = judge(describe(near, chosen)).ravel()
     odds -= np.interp(own.dye, _VIVID, (0, _VIVID_ODDS))
+    odds += np.interp(mass, _HUGE, (0, _HUGE_ODDS))
     odds[_is_frame_line(near, size)] = np.inf
     applied = odds <= 0
     wrong = 0.5 - 0.5 * np.tanh(np.abs(odds) / 2)
